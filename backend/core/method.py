@@ -7,6 +7,18 @@ from typing import Protocol
 
 from .camera import Camera, Floats
 
+TRAINED_METHODS = {
+    "fast": "A sparse grid with a neural decoder",
+    "classic": "NeRF as published: the readable reference, and far slower",
+}
+IMAGE_BASED_METHODS = {
+    "nearest": "The closest training image, unchanged",
+    "warp": "A few training images, moved by their depth",
+    "lumigraph": "Training images blended by viewing angle over the scene's surface",
+    "layers": "A stack of RGBA planes; needs the grid rig",
+    "lightfield": "Interpolation between the rays of a planar rig; needs the grid rig",
+}
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -14,6 +26,9 @@ class Frame:
 
     rgba: Floats  # (H, W, 4): sRGB in [0, 1] with straight alpha, as in a PNG
     depth: Floats  # (H, W): planar z in scene units, 0 where nothing was hit
+    # (H, W): the standard deviation of the depth at which a pixel's light stops, in scene units.
+    # Only trained methods have ray weights to take it from.
+    uncertainty: Floats | None = None
 
     @property
     def opacity(self) -> Floats:

@@ -7,8 +7,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .dataset import Dataset
 from .errors import NerfLabError
 from .folders import read_json, write_json
+from .method import IMAGE_BASED_METHODS
+from .readers import read_dataset
 
 RUN_FORMAT = 1
 RECORD_FILE = "run.json"
@@ -37,6 +40,19 @@ class Run:
     @property
     def model_path(self) -> Path:
         return self.folder / MODEL_FILE
+
+    def read_dataset(self) -> Dataset:
+        """At the size that the run was trained at."""
+        if not self.dataset.exists():
+            raise NerfLabError(f"The dataset of {self.folder} is gone. Restore {self.dataset}.")
+        return read_dataset(self.dataset).downscaled(self.downscale)
+
+    def check_method(self, name: str | None) -> None:
+        if name not in (None, self.method, *IMAGE_BASED_METHODS):
+            raise NerfLabError(
+                f"The method {name!r} is not available. Choose {self.method}, which {self.folder} "
+                f"was trained with, or one of {', '.join(IMAGE_BASED_METHODS)}."
+            )
 
     def save(self) -> None:
         record = {**asdict(self), "dataset": str(self.dataset.resolve())}

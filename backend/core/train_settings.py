@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .errors import NerfLabError
+from .method import TRAINED_METHODS
 from .options import Settings, option
 
 QUALITY_SECONDS = {"draft": 15.0, "standard": 60.0, "best": 300.0}
@@ -28,9 +29,7 @@ class TrainSettings(Settings):
     steps: int | None = option(
         None, "Train for this many steps instead of a time; repeatable", int, low=1, high=1e9
     )
-    method: str = option(
-        "fast", "The kind of field", choices={"fast": "A sparse grid with a neural decoder"}
-    )
+    method: str = option("fast", "The kind of field", choices=TRAINED_METHODS)
     device: str = option("auto", "Where to compute", choices=DEVICES)
     depth: bool = option(True, "Let the dataset's depth maps guide training")
     refine_poses: bool = option(False, "Correct small errors in the training cameras' poses")

@@ -51,7 +51,7 @@ def thread_per_item(kernel: Kernel) -> Kernel:
 def _dispatcher(kernel: Kernel) -> Any:
     if SIMULATED:
         return cuda.jit(thread_per_item(kernel))
-    numba.config.CACHE_DIR = cuda.config.CACHE_DIR = str(cache_folder())
+    numba.config.CACHE_DIR = cuda.config.CACHE_DIR = str(cache_folder(kernel))
     cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
     return cuda.jit(thread_per_item(kernel), fastmath=True, cache=True)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -32,10 +33,12 @@ _CACHE_LINE_BYTES = 64
 
 
 @functools.cache
-def cache_folder() -> Path:
+def cache_folder(kernel: Kernel | None = None) -> Path:
     """Named after the sources, because Numba misses changes to the functions a kernel calls."""
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "core" / "camera.py"]
+    folders = {here, Path(inspect.getfile(kernel)).parent if kernel else here}
+    sources = sorted(path for folder in folders for path in folder.glob("*.py"))
+    sources.append(here.parent / "core" / "camera.py")
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("nerflab")
     return Path(root, f"kernels-{digest}")
@@ -60,7 +63,7 @@ def _loop_over(kernel: Kernel) -> Any:
         for index in range(max(start, 0), stop):
             body(index, *arguments)
 
-    numba.config.CACHE_DIR = str(cache_folder())
+    numba.config.CACHE_DIR = str(cache_folder(kernel))
     return numba.njit(named_after(kernel, loop), nogil=True, cache=True, **JIT_OPTIONS)
 
 

@@ -1,0 +1,1 @@
+"""Views made from the training images themselves, with no training."""

@@ -1,0 +1,1 @@
+"""The two-plane light field of a planar rig."""

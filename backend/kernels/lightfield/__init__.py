@@ -1,0 +1,1 @@
+"""Kernels of the light field and its layered form."""

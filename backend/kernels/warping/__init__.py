@@ -1,0 +1,1 @@
+"""Kernels of depth warping and the lumigraph."""
