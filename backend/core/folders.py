@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .errors import NerfLabError
 
 # File managers leave these in any folder that someone has looked at.
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+LOCK_FILE = ".nerflab-lock"
+_PARTIAL = ".partial-"
+
+
+def is_litter(path: Path) -> bool:
+    """Whether a file manager or a killed job left it, so that it holds nobody's work."""
+    return path.name in (*DESKTOP_LITTER, LOCK_FILE) or path.name.startswith(_PARTIAL)
 
 
 def is_vacant(folder: Path) -> bool:
     if not folder.exists():
         return True
-    return folder.is_dir() and all(entry.name in DESKTOP_LITTER for entry in folder.iterdir())
+    return folder.is_dir() and all(map(is_litter, folder.iterdir()))
 
 
 def require_vacant(folder: Path) -> None:
@@ -37,15 +45,50 @@ def next_vacant(parent: Path, stem: str) -> Path:
 
 
 @contextmanager
+def locked(folder: Path, lock_file: str = LOCK_FILE) -> Iterator[None]:
+    """Keeps other jobs out of `folder`. The system lets go when the process ends, even by a kill.
+
+    `lock_file` stays, because removing it would let two later jobs lock different files. Only a
+    folder that was made for this job and got nothing else is taken away again.
+    """
+    path, is_new = folder / lock_file, not folder.exists()
+    with _explaining_write_errors(folder):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("ab")
+    with file:
+        try:
+            _lock(file)
+        except (BlockingIOError, PermissionError) as error:
+            raise NerfLabError(
+                f"Another job is writing to {folder}. Wait for it, or choose another folder."
+            ) from error
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file
+                if is_new and list(folder.iterdir()) == [path]:
+                    path.unlink()
+                    folder.rmdir()
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What `replacing` left there when a job was killed. The caller holds the folder's lock."""
+    for path in folder.glob(f"{_PARTIAL}*"):
+        if path.is_file():
+            path.unlink()
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` on success, so `path` is never half written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    scratch = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
+    with _explaining_write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -60,3 +103,26 @@ def read_json(path: Path) -> Any:
         raise NerfLabError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (ValueError, RecursionError) as error:
         raise NerfLabError(f"{path} is not valid JSON ({error}). Repair or replace it.") from error
+
+
+@contextmanager
+def _explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NerfLabError(
+            f"Cannot write {path}: {error.strerror or error}. Check the folder's permissions and "
+            "the free space on its disk."
+        ) from error
+
+
+def _lock(file: IO[bytes]) -> None:
+    # Blender's Python has no locking library, and the add-on installs nothing into it.
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import NerfLabError
-from .folders import DESKTOP_LITTER, read_json, require_vacant, write_json
+from .folders import is_litter, read_json, require_vacant, write_json
 
 
 def check_output(folder: Path, command: str) -> set[str]:
@@ -17,9 +17,8 @@ def check_output(folder: Path, command: str) -> set[str]:
         return set()
     written = set(map(str, read_json(ledger)))
     for path in folder.rglob("*"):
-        ours = path == ledger or path.name.startswith(".partial-") or path.name in DESKTOP_LITTER
         name = path.relative_to(folder).as_posix()
-        if not (ours or name in written or path.is_dir()):
+        if not (path == ledger or is_litter(path) or name in written or path.is_dir()):
             raise NerfLabError(
                 f"{folder} already holds other files, such as {name}. "
                 "Move them, or choose a new or empty folder."
