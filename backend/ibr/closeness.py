@@ -1,0 +1,38 @@
+"""How alike camera poses are, whatever the scene's units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..core.camera import Camera, Floats
+
+_ROLL_WEIGHT = 0.5
+
+
+class Poses:
+    """A move by the cameras' own spread counts as much as a turn of a radian."""
+
+    def __init__(self, cameras: Sequence[Camera]) -> None:
+        positions = np.array([camera.position for camera in cameras])
+        self.centre = positions.mean(axis=0)
+        self._spread = float(np.linalg.norm(positions.std(axis=0))) or 1.0
+        self._points = np.array([self._point(camera) for camera in cameras])
+
+    def closest(self, camera: Camera) -> int:
+        return int(np.linalg.norm(self._points - self._point(camera), axis=1).argmin())
+
+    def most_varied_first(self) -> Iterator[int]:
+        """Every view once, each the farthest from all before it."""
+        distances = np.full(len(self._points), np.inf)
+        for _ in self._points:
+            index = int(distances.argmax())
+            yield index
+            apart = np.linalg.norm(self._points - self._points[index], axis=1)
+            distances = np.minimum(distances, apart)
+            distances[index] = -1
+
+    def _point(self, camera: Camera) -> Floats:
+        place = (camera.position - self.centre) / self._spread
+        return np.concatenate([place, camera.forward, _ROLL_WEIGHT * camera.rotation[:, 1]])

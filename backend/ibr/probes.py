@@ -1,0 +1,64 @@
+"""A coarse grid of the target's points, by which source views are chosen before they are read."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy.ndimage import minimum_filter
+
+from ..core.camera import Floats
+from ..kernels.launch import Device
+from ..kernels.warping.weighing import rate_view
+from .surfaces import Target
+from .view_cache import ViewCache
+
+THUMBNAIL_PX = 48
+_PROBES_ACROSS = 24
+_HIDDEN_FROM, _HIDDEN_AT = 1.05, 1.15  # a surface this many times nearer hides a probe
+
+
+class Probes:
+    """`ratings` is (views, probes): each view's weight by angle, resolution and field of view.
+
+    Where nothing is drawn, there is either sky or a surface that has not been found yet. Such a
+    pixel is probed at infinity and, with `guess`, at a typical depth as well.
+    """
+
+    def __init__(
+        self, device: Device, cache: ViewCache, target: Target, clear: bool, guess: bool = False
+    ) -> None:
+        self._cameras = cache.sources.cameras
+        pixels, nearness = _grid_over(target, clear)
+        hit = nearness > 0
+        to_middle = np.linalg.norm(cache.sources.bounds.mean(axis=0) - target.camera.position)
+        typical = float(nearness[hit].mean()) if hit.any() else 1 / (float(to_middle) or 1.0)
+        self.nearest_depth = 1 / max(float(nearness.max()), typical)
+        judged = np.where(hit, nearness, typical)
+        found = np.column_stack([pixels, nearness, judged])
+        parts = [found[hit] if clear else found]
+        if guess or not len(parts[0]):
+            parts.append(np.column_stack([pixels, judged, judged])[~hit])
+        probes = torch.from_numpy(np.concatenate(parts).astype(np.float32)).to(device.place)
+        rated = device.zeros(len(self._cameras), len(probes), 4)
+        device.run(rate_view, len(rated), cache.cameras, target.table, probes, rated)
+        table = device.to_host(rated)
+        self.ratings, self._seen = table[..., 0].astype(float), table[..., 1:]
+
+    def hide(self, view: int, thumbnail: Floats) -> None:
+        """Lowers a view's ratings where its small map of nearness has something in the way."""
+        camera, (u, v, nearness) = self._cameras[view], self._seen[view].T
+        height, width = thumbnail.shape
+        rows = np.clip(v * height / camera.height, 0, height - 1).astype(int)
+        columns = np.clip(u * width / camera.width, 0, width - 1).astype(int)
+        ratio = minimum_filter(thumbnail, 2)[rows, columns] / np.maximum(nearness, 1e-20)
+        self.ratings[view] *= np.interp(ratio, [_HIDDEN_FROM, _HIDDEN_AT], [1, 1e-3])
+
+
+def _grid_over(target: Target, clear: bool) -> tuple[Floats, Floats]:
+    """Pixel centres (N, 2) and their nearness."""
+    rows, columns = (
+        np.unique(np.linspace(0, side - 1, _PROBES_ACROSS).astype(int))
+        for side in target.surface.shape
+    )
+    nearness = target.surface[rows][:, columns].cpu().numpy()
+    return np.stack(np.meshgrid(columns, rows), -1).reshape(-1, 2) + 0.5, nearness.ravel()

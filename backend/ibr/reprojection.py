@@ -1,0 +1,104 @@
+"""What `warp` and `lumigraph` share: from a surface and some source views to a frame."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core.camera import Camera, Floats
+from ..core.dataset import View
+from ..core.method import Frame, Method
+from ..kernels.launch import Device
+from ..kernels.warping.blending import blend_pixel
+from ..kernels.warping.filling import fill_hole
+from ..kernels.warping.tables import SLACK, Blend, Chosen
+from ..nerf.antialiasing import filtered, footprint, rays_across_pixel
+from .closeness import Poses
+from .sources import Sources
+from .surfaces import Target
+from .view_cache import ViewCache
+
+MOST_VIEWS = 8  # in one frame: each may have to be decoded first
+
+
+@dataclass(frozen=True)
+class Choice:
+    views: list[int]
+    weights: Floats  # of each view in the frame as a whole
+    nearest_depth: float  # of what the target sees
+    fades: Floats | None = None  # if given, views are weighed pixel by pixel, times these
+
+
+class Reprojection(ABC):
+    """A `Method`, once it is told where the surface is and which views colour it."""
+
+    name: str
+
+    def __init__(
+        self, views: Sequence[View], device: Device, field: Callable[[], Method] | None = None
+    ) -> None:
+        self.sources, self.device = Sources(views, field), device
+        self.sources.require_depth(self.name)
+        self.bounds, self.poses = self.sources.bounds, Poses(self.sources.cameras)
+        self.cache = ViewCache(self.sources, device, self.poses.centre, MOST_VIEWS)
+        self._footprint = max(footprint(camera, self.bounds) for camera in self.sources.cameras)
+        self._slack = float(self.cache.cameras[:, SLACK].max())
+
+    @abstractmethod
+    def prepare(self, target: Target) -> Choice:
+        """Draws the surface into `target`, and chooses the views."""
+
+    def target(self, camera: Camera, crop: Floats | None = None) -> Target:
+        return Target(self.device, camera, self.poses.centre, crop, self._slack)
+
+    def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:
+        factor = rays_across_pixel(camera, self.bounds, self._footprint) if antialias else 1
+        target = self.target(camera.resized(camera.width * factor, camera.height * factor), crop)
+        with self.device.own_threads():
+            rgba, depth = self._colour(target, self.prepare(target), crop is not None)
+            self._fill_holes(rgba, depth)
+        if factor > 1:
+            rgba, depth = filtered(rgba, depth, factor)
+        return Frame(self.device.to_host(rgba), self.device.to_host(depth))
+
+    def _colour(self, target: Target, choice: Choice, cropped: bool) -> tuple[Tensor, Tensor]:
+        device, cache, views = self.device, self.cache, choice.views
+        trust = [0.0 if cropped else self._trust(view, target.camera, choice) for view in views]
+        fades = np.ones(len(views)) if choice.fades is None else choice.fades
+        weights = np.stack([choice.weights, fades, trust], axis=1).astype(np.float32)
+        chosen = Chosen(
+            cache.cameras[views],
+            torch.from_numpy(weights).to(device.place),
+            torch.tensor(cache.load(views), dtype=torch.int32, device=device.place),
+            cache.colours,
+            cache.nearness,
+        )
+        clear = cropped or any(cache.clear[view] for view in views)
+        blend = Blend(choice.fades is not None, clear, np.float32(max(trust) if clear else 1))
+        rgba, depth = device.zeros(*target.surface.shape, 4), device.zeros(*target.surface.shape)
+        device.run(
+            blend_pixel, depth.numel(), chosen, blend, target.table, target.box, target.surface,
+            rgba, depth,
+        )  # fmt: skip
+        return rgba, depth
+
+    def _trust(self, view: int, camera: Camera, choice: Choice) -> float:
+        """1 for a view taken from the target's place, falling to 0 at one pixel of parallax."""
+        source = self.sources.cameras[view]
+        if source.orthographic or camera.orthographic:
+            return 0.0
+        baseline = float(np.linalg.norm(source.position - camera.position))
+        return max(1 - baseline * source.fx / choice.nearest_depth, 0.0)
+
+    def _fill_holes(self, rgba: Tensor, depth: Tensor) -> None:
+        holes = (rgba[..., 3] < 0).nonzero().contiguous()
+        filled = self.device.zeros(len(holes), 5)
+        self.device.run(fill_hole, len(holes), holes, rgba, depth, filled)
+        y, x = holes.T
+        rgba[y, x] = filled[:, :4]
+        depth[y, x] = torch.where(depth[y, x] > 0, depth[y, x], filled[:, 4])

@@ -1,0 +1,50 @@
+"""Surfaces as quads: made from depth maps, and drawn into the target's nearness buffer."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core.camera import Camera, Floats
+from ..kernels.launch import Device
+from ..kernels.warping.drawing import draw_quad
+from ..kernels.warping.meshing import BLOCK, place_quad, split_block
+from ..kernels.warping.tables import SPLAT
+from .view_cache import ViewCache, camera_table
+
+
+class Target:
+    """A camera, and the nearest surface that has been drawn at each of its pixels."""
+
+    def __init__(
+        self, device: Device, camera: Camera, origin: Floats, crop: Floats | None = None,
+        slack: float = 1.0,
+    ) -> None:  # fmt: skip
+        self._device, self.camera = device, camera
+        self.table = camera_table([camera], origin, [slack]).to(device.place)
+        box = np.empty((0, 3)) if crop is None else crop - origin
+        self.box = torch.from_numpy(box.astype(np.float32)).to(device.place)
+        self.surface = device.zeros(camera.height, camera.width)
+
+    def draw(self, quads: Tensor) -> None:
+        self._device.run(draw_quad, len(quads), quads, self.table, self.box, self.surface)
+
+
+def quads_of(device: Device, cache: ViewCache, view: int, known: Tensor | None = None) -> Tensor:
+    """(quads, 4, 3): what a loaded view sees, without what its nearness map `known` has."""
+    marked, camera = cache.marked(view), cache.cameras[view : view + 1]
+    spans = device.zeros(*marked.shape, dtype=np.uint8)
+    blocks = math.prod(math.ceil(side / BLOCK) for side in marked.shape)
+    device.run(split_block, blocks, camera, marked, marked[:0] if known is None else known, spans)
+    y, x = spans.nonzero().T
+    found = spans[y, x]
+    span = found % SPLAT
+    joined = torch.stack([x, y, span], dim=1)[span > 0]
+    lone = torch.stack([x, y, torch.zeros_like(x)], dim=1)[found >= SPLAT]
+    places = torch.cat([joined, lone])
+    corners = device.zeros(len(places), 4, 3)
+    device.run(place_quad, len(places), camera, marked, places, corners)
+    return corners

@@ -1,0 +1,101 @@
+"""The source views that were used last, decoded and on the device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core.camera import Camera, Floats
+from ..kernels.launch import Device
+from ..kernels.warping.meshing import invert_depth, mark_edges
+from .sources import Sources
+
+_BUDGET_BYTES, _BYTES_PER_PIXEL = 300e6, 8
+_FIELD_SLACK = 4.0
+_LENS_MARGIN = 1.3
+
+
+def camera_table(cameras: Sequence[Camera], origin: Floats, slack: Sequence[float]) -> Tensor:
+    """Rows as `kernels.warping.tables` describes them."""
+    rows = [
+        [
+            *camera.rotation.flat, *(camera.position - origin),
+            camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height,
+            *camera.distortion, camera.orthographic, _lens_reach(camera), error,
+        ]
+        for camera, error in zip(cameras, slack, strict=True)
+    ]  # fmt: skip
+    return torch.from_numpy(np.array(rows, np.float32))
+
+
+def _lens_reach(camera: Camera) -> float:
+    if not any(camera.distortion):
+        return 0.0
+    corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * [camera.width, camera.height]
+    local = (camera.unproject(corners, np.ones(4)) - camera.position) @ camera.rotation
+    return _LENS_MARGIN * float(np.square(local[:, :2]).sum(axis=1).max())
+
+
+class ViewCache:
+    """A fixed number of slots, however many views there are."""
+
+    def __init__(self, sources: Sources, device: Device, origin: Floats, least_slots: int) -> None:
+        self.sources, self._device = sources, device
+        slack = [1.0 if view.depth_path else _FIELD_SLACK for view in sources.views]
+        self.cameras = camera_table(sources.cameras, origin, slack).to(device.place)
+        pixels = max(camera.width * camera.height for camera in sources.cameras)
+        slots = min(max(int(_BUDGET_BYTES / _BYTES_PER_PIXEL / pixels), least_slots), len(sources))
+        self.colours = device.zeros(slots, 4 * pixels, dtype=np.uint8)
+        self.nearness = device.zeros(slots, pixels)
+        self.clear: dict[int, bool] = {}  # whether a view has a transparent background
+        self._slots: dict[int, int] = {}  # by view, the least recently used first
+        self._free = list(range(slots))[::-1]
+
+    def load(self, views: Sequence[int]) -> list[int]:
+        """The views' slots. Those that are missing are decoded side by side."""
+        missing = [view for view in views if view not in self._slots]
+        for view in views:
+            if view in self._slots:
+                self._slots[view] = self._slots.pop(view)
+        while len(self._free) < len(missing):
+            self._free.append(self._slots.pop(next(iter(self._slots))))
+        # A field renders on the device's threads, so it cannot be asked from one of them.
+        rendered = [view for view in missing if not self.sources.views[view].depth_path]
+        for view in rendered:
+            self._decode(view)
+        self._device.together(
+            [functools.partial(self._decode, view) for view in missing if view not in rendered]
+        )
+        return [self._slots[view] for view in views]
+
+    def marked(self, view: int) -> Tensor:
+        """(H, W): a loaded view's nearness, negated beside depth edges."""
+        return self._nearness_in(self._slots[view], self.sources.cameras[view])
+
+    def _nearness_in(self, slot: int, camera: Camera) -> Tensor:
+        return self.nearness[slot, : camera.height * camera.width].view(camera.height, -1)
+
+    def _decode(self, view: int) -> None:
+        device, camera = self._device, self.sources.cameras[view]
+        rgba, depth = self.sources.rgba(view), self.sources.depth(view)
+        self.clear[view] = bool((rgba[::2, ::2, 3] == 0).any())
+        stray = np.float32(self._middle_nearness(camera, depth) if self.clear[view] else 0)
+        slot = self._free.pop()
+        colours = self.colours[slot, : rgba.size].view(rgba.shape).copy_(torch.from_numpy(rgba))
+        depths = torch.from_numpy(np.ascontiguousarray(depth)).to(device.place)
+        plain, row = torch.empty_like(depths), self.cameras[view : view + 1]
+        device.bind(invert_depth, depths, colours, stray, plain)(0, camera.height)
+        device.bind(mark_edges, row, plain, self._nearness_in(slot, camera))(0, camera.height)
+        self._slots[view] = slot
+
+    def _middle_nearness(self, camera: Camera, depth: Floats) -> float:
+        some = depth[::4, ::4]
+        if some.any():
+            return 1 / float(some[some > 0].mean())
+        return 1 / (
+            float(np.linalg.norm(self.sources.bounds.mean(axis=0) - camera.position)) or 1.0
+        )

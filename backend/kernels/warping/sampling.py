@@ -1,0 +1,101 @@
+"""What one source view has at a point: its colour, and whether its depth agrees."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import lanes
+from ..interpolation import Point
+from ..layout import HALF, ONE, SIZE, ZERO, f32, i32, jitable
+from .instructions import load_pixel
+from .projection import clamp, tolerance, unsigned
+from .tables import Chosen
+
+_AGREEMENT = f32(2)  # in units of `tolerance`; it fades out over as much again
+_LEAST_AGREEMENT = f32(0.002)  # of the depth, for surfaces that came from a coarser view
+_NOTHING = f32(1e-29)
+
+
+@jitable
+def _split(position: Any) -> tuple[Any, Any]:
+    """The pixel whose centre is before a position in the image, and the way on to the next."""
+    after = i32(position + HALF)
+    return after - 1, position + HALF - f32(after)
+
+
+@jitable
+def _size(chosen: Chosen, view: int) -> tuple[Any, Any]:
+    return i32(chosen.cameras[view, SIZE]), i32(chosen.cameras[view, SIZE + 1])
+
+
+@jitable
+def compare_depth(chosen: Chosen, view: int, seen: Point) -> tuple[Any, Any, Any, Any]:
+    """The bilinear shares of the four samples around `seen` that hide the point, that lie beyond
+    it, that hit nothing, and that are beside a depth edge."""
+    (width, height), slot = _size(chosen, view), unsigned(chosen.slots[view])
+    (x, right), (y, down) = _split(seen[0]), _split(seen[1])
+    first, second = max(x, 0), min(x + 1, width - 1)
+    upper, lower = max(y, 0) * width, min(y + 1, height - 1) * width
+    samples = (
+        chosen.nearness[slot, unsigned(upper + first)],
+        chosen.nearness[slot, unsigned(upper + second)],
+        chosen.nearness[slot, unsigned(lower + first)],
+        chosen.nearness[slot, unsigned(lower + second)],
+    )
+    left, up = ONE - right, ONE - down
+    shares = left * up, right * up, left * down, right * down
+    allowed = max(_AGREEMENT * tolerance(chosen.cameras, view, seen[2]), _LEAST_AGREEMENT * seen[2])
+    allowed += _NOTHING
+    if min(samples[0], samples[1], samples[2], samples[3]) >= ZERO:  # one smooth surface
+        surface = samples[0] * shares[0] + samples[1] * shares[1]
+        surface += samples[2] * shares[2] + samples[3] * shares[3]
+        gap = (surface - seen[2]) / allowed
+        return clamp(gap - ONE), clamp(-gap - ONE), ONE if surface == ZERO else ZERO, ZERO
+    hidden = beyond = empty = edge = ZERO
+    for corner in range(4):
+        sample, share = samples[corner], shares[corner]
+        gap = (abs(sample) - seen[2]) / allowed
+        hidden += share * clamp(gap - ONE)
+        beyond += share * clamp(-gap - ONE)
+        empty += share if abs(sample) < _NOTHING else ZERO
+        edge += share if sample < ZERO else ZERO
+    return hidden, beyond, empty, edge
+
+
+@jitable
+def _catmull_rom(t: Any) -> tuple[Any, Any, Any, Any]:
+    rest = ONE - t
+    bow = -_SHARPNESS * t * rest
+    near = t * t * (f32(3) - t - t)
+    return bow * rest, ONE - near - bow * t, near - bow * rest, bow * t
+
+
+_SHARPNESS = f32(0.75)
+
+
+@jitable
+def _premultiplied(chosen: Chosen, offset: Any, weight: Any) -> Any:
+    pixel = load_pixel(chosen.colours, offset)
+    return lanes.with_lane(pixel, 3, f32(255)) * (lanes.lane(pixel, 3) * weight)
+
+
+@jitable
+def colour_at(chosen: Chosen, view: int, seen: Point) -> Any:
+    """Premultiplied RGBA in [0, 1], or slightly beyond, by cubic convolution."""
+    width, height = _size(chosen, view)
+    (x, right), (y, down) = _split(seen[0]), _split(seen[1])
+    across, rows = _catmull_rom(right), _catmull_rom(down)
+    a, b = 4 * max(x - 1, 0), 4 * max(x, 0)
+    c, d = 4 * min(x + 1, width - 1), 4 * min(x + 2, width - 1)
+    colour = lanes.zeros(4)
+    for row in range(4):
+        start = chosen.slots[view] * chosen.colours.shape[1]
+        start += 4 * width * min(max(y - 1 + row, 0), height - 1)
+        line = _premultiplied(chosen, start + a, across[0]) + _premultiplied(
+            chosen, start + b, across[1]
+        )
+        line += _premultiplied(chosen, start + c, across[2]) + _premultiplied(
+            chosen, start + d, across[3]
+        )
+        colour += line * rows[row]
+    return colour * f32(1 / 255**2)

@@ -1,0 +1,64 @@
+"""How well a source view's ray stands in for the target's, occlusion apart."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..interpolation import Point, along
+from ..layout import ONE, SIZE, ZERO, Array, f32, jitable
+from .projection import (
+    axis_of,
+    clamp,
+    dot,
+    is_orthographic,
+    offset_from,
+    pixel_width,
+    project,
+    ray_of,
+)
+
+_SMALLEST_ANGLE_SQUARED = f32(1e-10)  # well above float32's rounding
+_FEATHER = f32(0.04)  # of an image's shorter side
+
+
+@jitable
+def normalised(vector: Point) -> Point:
+    return along((ZERO, ZERO, ZERO), vector, ONE / f32(math.sqrt(dot(vector, vector))))
+
+
+@jitable
+def in_frame(cameras: Array, view: int, seen: Point) -> Any:
+    """1 inside the image, falling to 0 at its border."""
+    width, height = cameras[view, SIZE], cameras[view, SIZE + 1]
+    margin = min(seen[0], width - seen[0], seen[1], height - seen[1])
+    return clamp(margin / (_FEATHER * min(width, height))) if seen[2] >= ZERO else ZERO
+
+
+@jitable
+def likeness(
+    cameras: Array, view: int, offset: Point, nearness: Any, direction: Point, footprint: Any
+) -> Any:
+    """By angle and resolution. `footprint` is the width of the target's pixel at the point."""
+    if is_orthographic(cameras, view):
+        apart = along(direction, axis_of(cameras, view, 2), ONE)
+    else:
+        apart = along(direction, normalised(offset), -ONE)
+    sharpness = min(footprint * nearness / pixel_width(cameras, view, nearness), ONE)
+    return sharpness * sharpness / (dot(apart, apart) + _SMALLEST_ANGLE_SQUARED)
+
+
+def rate_view(view: int, cameras: Array, target: Array, probes: Array, ratings: Array) -> None:
+    """A probe is a pixel of the target, its nearness, and the nearness to judge angles at."""
+    for probe in range(len(probes)):
+        origin, step = ray_of(target, 0, probes[probe, 0], probes[probe, 1])
+        nearness, judged = probes[probe, 2], probes[probe, 3]
+        seen = project(cameras, view, offset_from(cameras, view, origin, step, nearness), nearness)
+        framed = in_frame(cameras, view, seen)
+        if framed > ZERO:
+            offset = offset_from(cameras, view, origin, step, judged)
+            footprint = pixel_width(target, 0, judged) / judged
+            there = seen[2] if nearness > ZERO else judged
+            framed *= likeness(cameras, view, offset, there, normalised(step), footprint)
+        ratings[view, probe, 0] = framed
+        ratings[view, probe, 1], ratings[view, probe, 2], ratings[view, probe, 3] = seen
