@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from .core.camera import Camera
 from .core.dataset import Dataset, View
-from .core.errors import NerfLabError
-from .core.folders import replacing
+from .figures import new_figure, save_figure
 
 _SPLIT_COLOURS = {"train": "tab:blue", "val": "tab:green", "test": "tab:orange"}
-_PLOT_SIGNATURE = "NeRF Lab camera plot"
 _FRUSTUM_STROKE = [0, 1, 2, 0, 3, 4, 0, 1, 4, 3, 2]  # the apex is 0 and the corners 1 to 4
 
 
@@ -31,12 +28,9 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
 
 def plot_cameras(dataset: Dataset, path: Path) -> None:
     """In perspective, from above and from the front, coloured by split."""
-    from matplotlib.figure import Figure  # slow to import
-
-    _check_plot_path(path)
+    figure = new_figure(path, 15, 5.4)
     positions = np.array([view.camera.position for view in _all_views(dataset)])
     length = 0.06 * (float(np.ptp(positions, axis=0).max()) or 1.0)
-    figure = Figure(figsize=(15, 5.4), layout="constrained")
     figure.suptitle(dataset.path.name, parse_math=False)
     panels = [("Perspective", [0, 1, 2]), ("From above", [0, 1]), ("From the front", [0, 2])]
     for index, (title, shown) in enumerate(panels, start=1):
@@ -48,17 +42,7 @@ def plot_cameras(dataset: Dataset, path: Path) -> None:
         axes.set(title=title, **{f"{a}label": "XYZ"[b] for a, b in zip("xyz", shown, strict=False)})
         axes.set_aspect("equal", adjustable="datalim")
     axes.legend()
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=100, metadata={"Software": _PLOT_SIGNATURE})
-
-
-def _check_plot_path(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise NerfLabError(f"The plot is a PNG image, so give {path} the suffix .png.")
-    if path.exists():
-        with Image.open(path) as existing:
-            if existing.info.get("Software") != _PLOT_SIGNATURE:
-                raise NerfLabError(f"{path} exists and is not a camera plot. Choose another name.")
+    save_figure(figure, path)
 
 
 def _frustum(camera: Camera, length: float) -> np.ndarray:

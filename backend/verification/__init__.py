@@ -1,0 +1,1 @@
+"""Whether a dataset's poses agree with its images and depth maps."""

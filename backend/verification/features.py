@@ -1,0 +1,91 @@
+"""SIFT features, and their matches between two views."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..core.camera import Camera, Floats
+from ..images import Bytes
+from .epipolar import epipolar_error_px, fundamental_matrix, ideal_pixels
+
+Indices = NDArray[np.intp]
+
+TOLERANCE_GRAINS = 1.5  # how far a true match may be from where it belongs
+_WORKING_PIXELS = 320 * 320
+_MOST_ENLARGEMENT = 2.0
+_MOST_FEATURES = 500
+_MARGIN = 0.03  # around the subject, as a share of the image
+_LEAST_CONTRAST = 0.01
+_DISTINCT_RATIO = 0.8
+_FEWEST_TO_FIT = 20  # any seven matches fit some fundamental matrix, and a few more by chance
+_PLAUSIBLE_RAD = np.radians(2)
+
+
+@dataclass(frozen=True)
+class Features:
+    pixels: Floats  # (spots, 2), ideal
+    spots: Indices  # of each descriptor; SIFT describes some spots in several orientations
+    descriptors: Bytes
+    grain_px: float  # the size of the pixels that they were found in
+
+
+@dataclass(frozen=True)
+class Matches:
+    spots: Indices  # (matches, 2): in the first view and in the second
+    errors_px: Floats  # from the epipolar lines of the given poses
+    coherent: bool  # whether the images alone vouch for them, whatever the poses
+
+
+def find_features(camera: Camera, rgba: Bytes) -> Features:
+    """At a fixed cost: the subject is cut out and brought to one working size."""
+    image = Image.fromarray(rgba)
+    corners = np.reshape(image.getbbox() or (0, 0, *image.size), (2, 2))
+    margin = round(_MARGIN * max(image.size))
+    low, high = np.clip(corners + margin * np.array([[-1], [1]]), 0, image.size)
+    scale = min(np.sqrt(_WORKING_PIXELS / np.prod(high - low)), _MOST_ENLARGEMENT)
+    size = np.ceil((high - low) * scale).astype(int)
+    grey = Image.new("L", image.size, "grey")
+    grey.paste(image.convert("L"), mask=image)
+    small = grey.resize(tuple(size), Image.Resampling.BICUBIC, box=(*low, *high))
+    sift = cv2.SIFT.create(
+        _MOST_FEATURES, contrastThreshold=_LEAST_CONTRAST, enable_precise_upscale=True
+    )
+    keypoints, descriptors = sift.detectAndCompute(np.asarray(small), None)
+    found = np.reshape([keypoint.pt for keypoint in keypoints], (-1, 2))
+    distinct, spots = np.unique(found, axis=0, return_inverse=True)
+    return Features(
+        ideal_pixels(camera, low + (distinct + 0.5) * (high - low) / size),
+        spots.ravel(),
+        np.asarray(descriptors if keypoints else [], np.uint8),
+        grain_px=max(1 / float(scale), 1.0),
+    )
+
+
+def match_features(cameras: tuple[Camera, Camera], first: Features, second: Features) -> Matches:
+    """Those that fit some epipolar geometry or, if too few to tell, roughly the given one."""
+    spots = _distinct_matches(first, second)
+    pixels = first.pixels[spots[:, 0]], second.pixels[spots[:, 1]]
+    errors = epipolar_error_px(fundamental_matrix(*cameras), *pixels)
+    if len(spots) >= _FEWEST_TO_FIT:
+        tolerance = TOLERANCE_GRAINS * max(first.grain_px, second.grain_px)
+        fitted, inliers = cv2.findFundamentalMat(*pixels, cv2.USAC_DEFAULT, tolerance, 0.99, 200)
+        if fitted is not None and (kept := inliers.ravel() > 0).sum() >= _FEWEST_TO_FIT:
+            return Matches(spots[kept], errors[kept], coherent=True)
+    kept = errors < _PLAUSIBLE_RAD * cameras[0].fx
+    return Matches(spots[kept], errors[kept], coherent=False)
+
+
+def _distinct_matches(first: Features, second: Features) -> Indices:
+    """By Lowe's ratio test, with no spot matched to two."""
+    if min(len(first.spots), len(second.spots)) < 2:
+        return np.zeros((0, 2), np.intp)
+    descriptors = (each.descriptors.astype(np.float32) for each in (first, second))
+    distances, nearest = cv2.batchDistance(*descriptors, cv2.CV_32F, normType=cv2.NORM_L2, K=2)
+    distinct = distances[:, 0] < _DISTINCT_RATIO * distances[:, 1]
+    pairs = np.unique(np.column_stack([first.spots, second.spots[nearest[:, 0]]])[distinct], axis=0)
+    return pairs[np.all([np.bincount(side)[side] == 1 for side in pairs.T], axis=0)]
