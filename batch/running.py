@@ -1,0 +1,37 @@
+"""Starts a batch, on this machine or on a cluster."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..backend.core.errors import NerfLabError
+from ..backend.core.jobs import Job, python_command
+from ..backend.core.monitor import SILENT, Monitor
+from .batch_file import read_batch_file
+from .pipeline import run_scenes
+from .workers import Workers
+
+_CLUSTER_TASK = "batch.cluster:run_on_cluster"
+
+
+def run_batch(
+    file: Path, out: Path, ray: str | None = None, monitor: Monitor = SILENT
+) -> dict[str, Any]:
+    """`ray` is the address of a running cluster."""
+    entries = read_batch_file(file)
+    for entry in entries:
+        if entry.source.resolve().is_relative_to((out / entry.name).resolve()):
+            raise NerfLabError(
+                f"{entry.source} is inside {out / entry.name}, where its results would go. "
+                "Choose another folder, or set another `name`."
+            )
+    if ray is None:
+        return run_scenes(entries, out, Workers(), monitor)
+    if not importlib.util.find_spec("ray"):
+        raise NerfLabError("A cluster needs Ray. Install nerflab[ray], or leave out --ray.")
+    # Ray takes over its process's signals, and ends the process if the cluster goes away.
+    arguments = {"file": file, "out": out, "address": ray}
+    return dict(Job(python_command(sys.executable), _CLUSTER_TASK, arguments).wait(monitor))

@@ -1,0 +1,108 @@
+"""The tasks that a batch runs, each in a process of its own. Each may be run again at any time.
+
+`source` is the scene file or the dataset, `folder` is where its results go, and `options` are
+keywords of the function in `api`.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .. import api
+from ..backend.core.errors import NerfLabError
+from ..backend.core.folders import read_json
+from ..backend.core.jobs import Job
+from ..backend.core.monitor import Monitor
+from ..backend.core.readers import read_cameras
+from ..backend.core.run import RECORD_FILE, Run
+from ..synthetic.launch import bpy_command
+from ..synthetic.settings import ExportSettings
+from .batch_file import CompareSettings, Options
+from .digests import digest_cameras, digest_dataset, digest_files, digest_scene, gltf_files
+from .scene_folder import SceneFolder
+from .table import SCORES
+
+_SURVEY_TASK = "synthetic.blender.linked_files:survey_scene"
+_LAST_EXPORTED_FILE = "transforms_train.json"
+_SCORES_FILE = "scores.json"
+
+
+def prepare_export(source: str, folder: str, options: Options, monitor: Monitor) -> Options:
+    """Sets an outdated dataset aside. Says whether views remain, and if they render on a GPU."""
+    place, settings = SceneFolder(Path(folder)), ExportSettings.from_options(options)
+    survey = place.recall("survey")
+    if not (survey and survey["files"][0] == source and _is_unchanged(survey, monitor)):
+        survey = _survey(Path(source), monitor)
+        place.remember("survey", survey)
+    if settings.poses:
+        cameras = read_cameras(Path(settings.poses), settings.image_size)
+        options = options | {"poses": digest_cameras(cameras)}
+    place.claim("export", place.dataset, {"scene": survey["digest"], "settings": options}, monitor)
+    return {
+        "finished": (place.dataset / _LAST_EXPORTED_FILE).is_file(),
+        "gpu": survey["gpu"] or settings.engine == "eevee",
+    }
+
+
+def export(source: str, folder: str, options: Options, monitor: Monitor) -> Options:
+    """Renders the views that are missing, or those of the shard that `options` names."""
+    place = SceneFolder(Path(folder))
+    if not _is_unchanged(place.recall("survey"), monitor):
+        raise NerfLabError(f"{source} changed while it waited to be exported. Run the batch again.")
+    api.export(source, place.dataset, **options, resume=True, monitor=monitor)
+    return {"finished": (place.dataset / _LAST_EXPORTED_FILE).is_file()}
+
+
+def train(source: str, folder: str, options: Options, monitor: Monitor) -> Options:
+    digest, place = digest_dataset(Path(source), monitor), SceneFolder(Path(folder))
+    place.claim("train", place.run, {"dataset": digest, "settings": options}, monitor)
+    if not (place.run / RECORD_FILE).is_file():
+        place.set_aside(place.run, "Training ended before its first checkpoint", monitor)
+        api.train(source, place.run, **options, monitor=monitor)
+    elif not Run.open(place.run).statistics["finished"]:
+        api.train(source, place.run, resume=True, monitor=monitor)
+    monitor.raise_if_stopped()
+    statistics = Run.open(place.run).statistics
+    return {"steps": statistics["total_steps"], "training_seconds": statistics["training_seconds"]}
+
+
+def compare(folder: str, options: Options, device: str, monitor: Monitor) -> Options:
+    """Each method's mean scores, and the report's path from the scene's folder."""
+    place = SceneFolder(Path(folder))
+    output = place.run / "compare" / CompareSettings.from_options(options).split
+    scores_file = output / _SCORES_FILE
+
+    def state() -> Options:
+        # With the scores themselves, since `nerflab compare` may have written over them.
+        files = digest_files([Run.open(place.run).model_path, scores_file], monitor)
+        return {"dataset": place.recall("train")["dataset"], "settings": options, "files": files}
+
+    if place.recall("compare") != state():
+        if scores_file.exists():
+            place.set_aside(output, "The scores are of other settings or another model", monitor)
+        scored = api.compare(place.run, **options, device=device, monitor=monitor)
+        for warning in scored["warnings"]:
+            monitor.note(warning)
+        place.remember("compare", state())
+    scored = read_json(scores_file)
+    return {
+        "methods": {
+            name: {score: means.get(score) for score in SCORES}
+            for name, means in scored["methods"].items()
+        },
+        "report": (output / scored["report"]).relative_to(place.path).as_posix(),
+    }
+
+
+def _survey(scene: Path, monitor: Monitor) -> Options:
+    """The files that the scene is made of, itself first. Later runs need not open it again."""
+    if scene.suffix.lower() == ".blend":
+        found = Job(bpy_command(), _SURVEY_TASK, {"path": scene}).wait(monitor)
+    else:
+        found = {"files": gltf_files(scene), "gpu": False}
+    files = [str(scene), *found["files"]]
+    return {"files": files, "digest": digest_scene(files, monitor), "gpu": found["gpu"]}
+
+
+def _is_unchanged(survey: Options, monitor: Monitor) -> bool:
+    return bool(digest_scene(survey["files"], monitor) == survey["digest"])

@@ -1,0 +1,64 @@
+"""The table that a batch ends in: a row for each method of each scene."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from ..backend.core.folders import replacing, write_json
+
+TABLE_FORMAT = 1
+TABLE_FILES = ("results.csv", "results.json")
+SCORES = ("psnr", "ssim", "flip", "lpips", "depth_error", "coverage")
+_COLUMNS = ("scene", "status", "method", *SCORES, "steps", "training_seconds", "report", "error")
+_NUMBER_FORMATS = {"psnr": ".2f", "steps": ",", "training_seconds": ".1f"}
+
+Row = dict[str, Any]
+
+
+def scene_rows(
+    name: str, status: str, methods: Mapping[str, Row] | None = None, **fields: Any
+) -> list[Row]:
+    """`report`, among the fields, is relative to the scene's folder."""
+    row = dict.fromkeys(_COLUMNS) | {"scene": name, "status": status, **fields}
+    if not methods:
+        return [row]
+    row["report"] = f"{name}/{row['report']}"
+    return [row | {"method": method, **scores} for method, scores in methods.items()]
+
+
+def write_table(out: Path, rows: Sequence[Row]) -> dict[str, str]:
+    csv_name, json_name = TABLE_FILES
+    write_json(out / json_name, {"format": TABLE_FORMAT, "rows": rows})
+    # The byte order mark tells Excel that the text is UTF-8.
+    with (
+        replacing(out / csv_name) as scratch,
+        scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
+        csv.writer(file).writerows([_COLUMNS, *(map(_as_cell, row.values()) for row in rows)])
+    return {"csv": csv_name, "json": json_name}
+
+
+def describe_table(rows: Sequence[Row]) -> Iterator[str]:
+    shown = [key for key in _COLUMNS[:-2] if any(row[key] is not None for row in rows)]
+    cells = [[_printed(key, row[key]) for key in shown] for row in rows]
+    alignment = ["left" if key in _COLUMNS[:3] else "right" for key in shown]
+    yield from tabulate(cells, shown, disable_numparse=True, colalign=alignment).splitlines()
+    for row in rows:
+        if row["error"]:
+            yield f"{row['scene']} failed. {row['error']}"
+
+
+def _as_cell(value: Any) -> Any:
+    """Spreadsheets run =1+1 as a formula, and turn 007 or 3-4 into a number or a date."""
+    return f"'{value}" if isinstance(value, str) and not value[:1].isalpha() else value
+
+
+def _printed(key: str, value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return format(value, _NUMBER_FORMATS.get(key, ".3f"))
