@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -56,12 +57,13 @@ def write_colmap(out: Path, plan: Plan, points: Points) -> None:
             + observations.tobytes()
         )
     cameras = [struct.pack("<IiQQ4d", id_, _PINHOLE, *lens) for lens, id_ in lenses.items()]
-    for name, count, records in (
-        ("cameras", len(cameras), b"".join(cameras)),
-        ("images", len(images), b"".join(images)),
-        ("points3D", len(tracked), tracked.tobytes()),
-    ):
-        with replacing(out / MODEL_FOLDER / f"{name}.bin") as scratch:
+    with ExitStack() as together:  # they refer to one another, so all are written before any moves
+        for name, count, records in (
+            ("points3D", len(tracked), tracked.tobytes()),
+            ("images", len(images), b"".join(images)),
+            ("cameras", len(cameras), b"".join(cameras)),
+        ):
+            scratch = together.enter_context(replacing(out / MODEL_FOLDER / f"{name}.bin"))
             scratch.write_bytes(struct.pack("<Q", count) + records)
 
 

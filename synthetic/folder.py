@@ -1,85 +1,125 @@
-"""Claims a dataset folder for one job, and decides whether an earlier export may be resumed."""
+"""Decides which jobs may write to a dataset folder, and when.
+
+A job holds a lock for its shard while it runs; a whole export is shard 0 of 1. Whatever concerns
+every shard happens in turn, under one more lock. That includes taking and removing shards' locks.
+"""
 
 from __future__ import annotations
 
-import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
 
 from ..backend.core.dataset import SPLITS
 from ..backend.core.errors import NerfLabError
-from ..backend.core.folders import read_json, require_vacant, write_json
+from ..backend.core.folders import is_litter, is_vacant, locked, replacing, require_vacant
+from ..backend.core.monitor import SILENT, Monitor
+from .record import RECORD_FILE, Record, read_record
+from .shards import Shard
 
-DATASET_FORMAT = 1
-# In a subfolder, because instant-ngp takes every JSON file at the root for cameras.
-RECORD_FILE = "nerflab/export.json"
-_LOCK_FILE = "nerflab/export.lock"
+OWN_FOLDER = Path(RECORD_FILE).parent
+_TURN_LOCK = f"{OWN_FOLDER}/export.lock"
+_POLL_SECONDS = 0.05
 
 
-def require_usable(out: Path, resume: bool) -> None:
-    if not (out / _LOCK_FILE).is_file() and not (out / RECORD_FILE).is_file():
+def require_usable(out: Path, joining: bool) -> None:
+    # Looked at first, because another shard may be filling the folder this very moment.
+    entries = [entry for entry in out.glob("*") if not is_litter(entry)]
+    just_begun = entries == [out / OWN_FOLDER] and is_vacant(entries[0])
+    if (out / RECORD_FILE).is_file():
+        if not joining:
+            raise NerfLabError(
+                f"{out} already holds an export. Choose a new or empty folder, or turn on resume "
+                "to finish that one."
+            )
+    elif (out / _TURN_LOCK).is_file():
+        if any(entry.name in SPLITS for entry in entries):
+            raise NerfLabError(f"{out} has lost its {RECORD_FILE}. Export to a new folder.")
+    elif out.is_file() or (entries and not just_begun):
         require_vacant(out)
-    elif not resume:
+
+
+def require_finished(dataset: Path) -> Record:
+    record = read_record(dataset)
+    if record is None:
         raise NerfLabError(
-            f"{out} already holds an export. Choose a new or empty folder, or turn on resume "
-            "to finish that one."
+            f"{dataset} has no {RECORD_FILE}, so NeRF Lab did not export it and cannot render "
+            "matching views. Choose a folder that export wrote."
         )
+    if not (dataset / "transforms_train.json").is_file():
+        raise NerfLabError(f"{dataset} is an unfinished export. Export with resume first.")
+    return record
 
 
 @contextmanager
-def claimed(out: Path, record: dict[str, Any], resume: bool) -> Iterator[None]:
-    """Holds `out` for the export that `record` describes. Views in it are from that same export."""
-    require_usable(out, resume)
-    try:
-        (out / _LOCK_FILE).parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise NerfLabError(
-            f"Cannot create {out}: {error.strerror}. Choose another folder."
-        ) from error
-    with (out / _LOCK_FILE).open("ab") as lock:
-        try:
-            _lock(lock)
-        except (BlockingIOError, PermissionError) as error:
-            raise NerfLabError(
-                f"Another export is writing to {out}. Wait for it, or choose another folder."
-            ) from error
-        if (out / RECORD_FILE).exists():
-            _require_same(out, read_json(out / RECORD_FILE), record)
-            for split in SPLITS:
-                for leftover in (out / split).glob(f".partial-*-{split}_*"):
-                    leftover.unlink()
-        elif any((out / split).exists() for split in SPLITS):
-            raise NerfLabError(f"{out} has lost its {RECORD_FILE}. Export to a new folder.")
-        else:
-            write_json(out / RECORD_FILE, {"format": DATASET_FORMAT, **record})
+def in_turn(out: Path, monitor: Monitor) -> Iterator[None]:
+    with ExitStack() as held:
+        while True:
+            try:
+                held.enter_context(locked(out, _TURN_LOCK))
+                break
+            except NerfLabError as error:
+                if not isinstance(error.__cause__, BlockingIOError):
+                    raise
+                monitor.raise_if_stopped()
+                time.sleep(_POLL_SECONDS)
         yield
 
 
-def _require_same(out: Path, earlier: Any, record: dict[str, Any]) -> None:
-    def refuse(reason: str, remedy: str) -> NerfLabError:
-        return NerfLabError(f"Cannot resume {out}: {reason}. {remedy}, or export to a new folder.")
+@contextmanager
+def claimed(out: Path, shard: Shard, monitor: Monitor) -> Iterator[None]:
+    """Keeps out every job but the other shards of the same count."""
+    suffix = f"-of-{shard.count}.lock"
+    try:
+        with ExitStack() as held:
+            with in_turn(out, monitor):
+                running = _running_jobs(out)
+                if any(not name.endswith(suffix) for name in running):
+                    raise NerfLabError(
+                        f"Another job is writing to {out}, and is not one of the same set of "
+                        "shards. Wait for it, or choose another folder."
+                    )
+                held.enter_context(locked(out, f"{OWN_FOLDER}/shard-{shard.index}{suffix}"))
+            yield
+    finally:
+        with suppress(NerfLabError, OSError), in_turn(out, SILENT):  # a stale lock is harmless
+            _running_jobs(out)
 
-    if not isinstance(earlier, dict) or earlier.get("format") != DATASET_FORMAT:
-        raise refuse(f"{RECORD_FILE} is damaged or in another format", "Use the version that began")
-    for name, value in record["settings"].items():
-        before = earlier.get("settings", {}).get(name)
-        if before != (list(value) if isinstance(value, tuple) else value):
-            raise refuse(f"{name} was {before} and is now {value}", "Set it back")
-    if earlier.get("blender") != record["blender"]:
-        raise refuse(f"it was begun with Blender {earlier.get('blender')}", "Use that version")
-    if any(earlier.get(key) != record[key] for key in ("fingerprint", "object_ids")):
-        raise refuse("the scene or its cameras have changed", "Undo the change")
 
+def join(out: Path, record: Record) -> Record:
+    """Begins the export that `record` describes, or checks that the folder's is the same.
 
-def _lock(file: IO[bytes]) -> None:
-    """The system lets go when the process ends, so a crash leaves no stale lock."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    Returns the folder's record. The caller has the turn.
+    """
+    earlier = read_record(out)
+    if earlier:
+        earlier.require_same(record, out)
     else:
-        import fcntl
+        record.write(out)
+    # Folders that are copied together keep only one record, but each one's stamp.
+    stamp = out / OWN_FOLDER / f"{(earlier or record).identity}.stamp"
+    if set(stamp.parent.glob("[!.]*.stamp")) - {stamp}:
+        raise NerfLabError(
+            f"{out} mixes views of different scenes, settings or versions of Blender. Copy "
+            "together only the shards of one export, into a new folder."
+        )
+    if not stamp.exists():
+        with replacing(stamp) as scratch:
+            scratch.touch()
+    return earlier or record
 
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+def _running_jobs(out: Path) -> list[str]:
+    """The names of their locks. Those of jobs that have ended are removed."""
+    running = []
+    for path in list((out / OWN_FOLDER).glob("shard-*.lock")):
+        try:
+            with locked(out, f"{OWN_FOLDER}/{path.name}"):
+                pass
+            path.unlink()
+        except NerfLabError as error:
+            if not isinstance(error.__cause__, BlockingIOError):
+                raise
+            running.append(path.name)
+    return running

@@ -1,4 +1,4 @@
-"""Starts an export in a process that has bpy."""
+"""Starts work on a scene file in a process that has bpy."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import importlib.util
 import os
 import shutil
 import sys
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..backend.core.camera import Camera
 from ..backend.core.errors import NerfLabError
 from ..backend.core.jobs import Job, blender_command, python_command
 from ..backend.core.monitor import SILENT, Monitor
-from .folder import require_usable
+from .orders import Order, adding_order, estimate_order, export_order
+from .record import settings_for
 from .settings import ExportSettings
 
-EXPORT_TASK = "synthetic.blender.export:export_saved"
 SCENE_SUFFIXES = (".blend", ".gltf", ".glb")
 
 
@@ -38,13 +39,31 @@ def bpy_command() -> list[str]:
 
 
 def export_file(
-    scene: Path, out: Path, settings: ExportSettings, monitor: Monitor = SILENT
+    scene: Path, out: Path, options: Mapping[str, Any], monitor: Monitor = SILENT
 ) -> dict[str, Any]:
-    """Renders a .blend, .gltf or .glb file into a dataset folder."""
+    """Renders a scene file into a dataset folder. `options` holds only the settings given."""
+    options = vars(options) if isinstance(options, ExportSettings) else options
+    return _run(scene, export_order(out, settings_for(out.absolute(), options)), monitor)
+
+
+def add_views(
+    scene: Path, dataset: Path, cameras: Sequence[Camera], monitor: Monitor = SILENT
+) -> dict[str, Any]:
+    """Renders more training views, whose cameras are in the dataset's coordinates."""
+    return _run(scene, adding_order(dataset, cameras), monitor)
+
+
+def estimate_file(
+    scene: Path, settings: ExportSettings, monitor: Monitor = SILENT
+) -> dict[str, Any]:
+    """The camera spacing, views, disk space and time that a scene needs."""
+    return _run(scene, estimate_order(settings), monitor)
+
+
+def _run(scene: Path, order: Order, monitor: Monitor) -> dict[str, Any]:
     if not scene.is_file():
         raise NerfLabError(f"There is no file {scene}. Give a .blend, .gltf or .glb file.")
     if scene.suffix.lower() not in SCENE_SUFFIXES:
         raise NerfLabError(f"{scene} is not a .blend, .gltf or .glb file. Save it as one.")
-    require_usable(out, settings.resume)
-    arguments = {"path": scene.absolute(), "out": out.absolute(), "options": asdict(settings)}
-    return dict(Job(bpy_command(), EXPORT_TASK, arguments).wait(monitor))
+    arguments = {"path": scene.absolute(), "order": order}
+    return dict(Job(bpy_command(), "synthetic.blender.tasks:on_file", arguments).wait(monitor))

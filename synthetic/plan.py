@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +22,25 @@ class Shot:
     frame: float | None = None  # where on the timeline it belongs, if anywhere
     time: float | None = None  # 0 to 1 over the frame range; None if the scene is held still
     source: str | None = None  # the camera object or the image that the pose came from
+    added: bool = False  # after the export
 
     @property
     def stem(self) -> str:
         """Its files' path inside the dataset, without a suffix."""
         return f"{self.split}/{self.split}_{self.index:04d}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "camera": self.camera.to_json()}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Shot:
+        camera = Camera.from_json(fields["camera"])
+        # The split and the index become a path.
+        if fields["split"] not in SPLITS or not isinstance(fields["index"], int):
+            raise ValueError("a view has no valid split and index")
+        if camera.camera_to_world.shape != (4, 4):
+            raise ValueError("a pose is not 4 by 4")
+        return cls(**{**fields, "camera": camera})
 
 
 @dataclass(frozen=True)
@@ -54,13 +69,20 @@ class Plan:
         return (points - self.origin) * self.scale
 
     def dataset_camera(self, shot: Shot) -> Camera:
-        pose = shot.camera.camera_to_world.copy()
-        pose[:3, 3] = self.to_dataset(shot.camera.position)
-        return replace(shot.camera, camera_to_world=pose)
+        return _moved_to(shot.camera, self.to_dataset(shot.camera.position))
 
-    def reach(self, bounds: Floats) -> float:
-        """The farthest that any camera is from any point of a box, in scene units."""
-        positions = np.array([shot.camera.position for shot in self.shots])
+    def scene_camera(self, in_dataset: Camera) -> Camera:
+        return _moved_to(in_dataset, in_dataset.position / self.scale + self.origin)
+
+    def extended(self, added: list[Shot]) -> Plan:
+        return replace(self, shots=self.shots + added)
+
+    def reach(self, bounds: Floats, added: bool = False) -> float:
+        """The farthest that a camera is from any point of a box, in scene units.
+
+        Added views count only if asked for, since they must not change the others' files.
+        """
+        positions = np.array([s.camera.position for s in self.shots if added or not s.added])
         return float(np.linalg.norm(np.abs(positions[:, None] - bounds).max(1), axis=1).max())
 
     def integer_depth_scale(self) -> float:
@@ -69,3 +91,23 @@ class Plan:
         if 1000 <= farthest / _MILLIMETRE <= _LARGEST_16_BIT:
             return _MILLIMETRE
         return float(10 ** np.ceil(np.log10(farthest / _LARGEST_16_BIT)))
+
+
+def coinciding(cameras: list[Camera], others: list[Camera], size: float) -> list[bool]:
+    """For each camera, whether one of `others` has its view of a subject of that size."""
+
+    def signature(camera: Camera) -> list[float]:
+        return [*camera.position / size, *camera.rotation.ravel(), np.log(camera.fx)]
+
+    known = np.array([signature(other) for other in others])
+    return [bool(np.abs(known - signature(each)).max(1).min() <= 1e-5) for each in cameras]
+
+
+def numbers_of(camera: Camera) -> Floats:
+    return np.concatenate([np.ravel(value) for value in vars(camera).values()])
+
+
+def _moved_to(camera: Camera, position: Floats) -> Camera:
+    pose = camera.camera_to_world.copy()
+    pose[:3, 3] = position
+    return replace(camera, camera_to_world=pose)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..backend.core.camera import Camera, Floats
 from ..backend.core.folders import replacing
+from .plan import Plan
 
 POINTS_FILE = "points3d.ply"
 POINT = np.dtype(
@@ -22,6 +23,16 @@ POINT = np.dtype(
     ]
 )
 Points = NDArray[Any]  # of POINT
+MOST_POINTS = 100_000
+BYTES_PER_POINT = 110  # in the PLY file and the COLMAP model together
+_MOST_VIEWS_SAMPLED = 40
+
+
+def sampled_views(plan: Plan) -> list[int]:
+    """The training views that give points, by their place in the plan's list."""
+    training = [number for number, shot in enumerate(plan.shots) if shot.split == "train"]
+    count = min(len(training), _MOST_VIEWS_SAMPLED)
+    return [training[number * len(training) // count] for number in range(count)]
 
 
 def sample_points(

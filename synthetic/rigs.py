@@ -52,21 +52,21 @@ def spread_directions(
     counts: Mapping[str, int], elevation_rad: Floats, seed: int
 ) -> dict[str, Floats]:
     """Fibonacci lattices, which give each view the same area of the band."""
-
-    def lattice(count: int, low: float, high: float, phase_rad: float) -> Floats:
-        heights = low + (high - low) * (np.arange(count) + 0.5) / max(count, 1)
-        return _directions(phase_rad + GOLDEN_ANGLE_RAD * np.arange(count), np.arcsin(heights))
-
     low, high = np.sin(elevation_rad)
-    train = lattice(counts["train"], low, high, split_rng(seed, "train").uniform(0, math.tau))
+    train = _lattice(counts["train"], low, high, split_rng(seed, "train").uniform(0, math.tau))
     directions = {"train": train}
     for split in SPLITS[1:]:
         phases = split_rng(seed, split).uniform(0, math.tau, _PHASES_TRIED)
-        tried = [lattice(counts[split], train[0, 2], train[-1, 2], phase) for phase in phases]
+        tried = [_lattice(counts[split], train[0, 2], train[-1, 2], phase) for phase in phases]
         directions[split] = min(
             tried, key=lambda each: (each[:_VIEWS_COMPARED] @ train.T).max(initial=-1)
         )
     return directions
+
+
+def all_around(count: int) -> Floats:
+    """Directions that are evenly spread over the sphere."""
+    return _lattice(count, -1, 1, split_rng(0, "train").uniform(0, math.tau))
 
 
 def path_directions(
@@ -118,6 +118,11 @@ def grid(counts: Mapping[str, int], middle: Floats, radius: float, seed: int) ->
         moved[:, :3, 3] += offsets @ middle[:3, :2].T
         poses[split] = list(moved)
     return poses
+
+
+def _lattice(count: int, low: float, high: float, phase_rad: float) -> Floats:
+    heights = low + (high - low) * (np.arange(count) + 0.5) / max(count, 1)
+    return _directions(phase_rad + GOLDEN_ANGLE_RAD * np.arange(count), np.arcsin(heights))
 
 
 def _clear_of_whole(values: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..backend.core.errors import NerfLabError
 from ..backend.core.options import Settings, option
+from .shards import Shard
 
 RIGS = {
     "hemisphere": "Evenly spread above the subject",
@@ -28,7 +29,7 @@ ELEVATIONS_DEG = {
     "spiral": (5.0, 70.0),
 }
 MAX_VIEWS = 10_000
-MAX_SIDE_PX = 8192
+MIN_SIDE_PX, MAX_SIDE_PX = 4, 8192
 MAX_AUTOMATIC_SAMPLES = 64
 DEFAULT_SIDE_PX = 400
 NERF_SYNTHETIC_SIDE_PX = 800
@@ -46,7 +47,7 @@ class ExportSettings(Settings):
         "the scene's or the file's own cameras have",
         int,
         count=2,
-        low=4,
+        low=MIN_SIDE_PX,
         high=MAX_SIDE_PX,
     )
     samples: int | None = option(
@@ -109,10 +110,15 @@ class ExportSettings(Settings):
     )
     allow_missing: bool = option(False, "Render even though textures or libraries are missing")
     seed: int = option(0, "Seed of the camera placement and the noise", low=0, high=2**31 - 1)
-    resume: bool = option(False, "Finish an interrupted export in the same folder")
+    resume: bool = option(False, "Finish the folder's interrupted export, with its own settings")
+    shard: str = option(
+        "", "I/N: render every Nth view, as one of N jobs. I runs from 0 to N-1, or from 1 to N"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.shard:
+            Shard.parse(self.shard)
         if self.elevation_deg and self.elevation_deg[0] > self.elevation_deg[1]:
             raise NerfLabError(f"elevation_deg is {self.elevation_deg}; give the lowest first.")
         if (self.rig == "file") != bool(self.poses):
@@ -126,6 +132,16 @@ class ExportSettings(Settings):
                 "The nerf-synthetic preset sets distance and fov_deg itself, and needs one of "
                 f"these rigs: {', '.join(ELEVATIONS_DEG)}."
             )
+
+    @property
+    def joins(self) -> bool:
+        """Whether the folder may already hold views of the same export."""
+        return self.resume or bool(self.shard)
+
+    @property
+    def placed(self) -> bool:
+        """Whether the rig chooses the cameras, rather than the scene or a file."""
+        return self.rig not in ("cameras", "animation", "file")
 
     @property
     def normalised(self) -> bool:

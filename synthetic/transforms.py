@@ -10,10 +10,11 @@ import numpy as np
 
 from ..backend.core.camera import Camera
 from ..backend.core.dataset import SPLITS
-from ..backend.core.folders import write_json
-from .folder import DATASET_FORMAT
+from ..backend.core.errors import NerfLabError
+from ..backend.core.folders import read_json, write_json
 from .plan import Plan, Shot
 from .points import POINTS_FILE
+from .record import DATASET_FORMAT
 from .settings import ExportSettings
 
 COLOUR, DEPTH, INTEGER_DEPTH = ".png", ".depth.exr", ".depth.png"
@@ -23,8 +24,9 @@ _WORLD_AABB_SCALE = 16
 _TOLERANCE_PX = 0.01
 
 
-def view_suffixes(settings: ExportSettings) -> list[str]:
-    return [COLOUR, DEPTH, INTEGER_DEPTH, NORMAL, OBJECTS] + [HDR] * settings.hdr
+def view_files(out: Path, shot: Shot, settings: ExportSettings) -> list[Path]:
+    suffixes = [COLOUR, DEPTH, INTEGER_DEPTH, NORMAL, OBJECTS] + [HDR] * settings.hdr
+    return [out / f"{shot.stem}{suffix}" for suffix in suffixes]
 
 
 def write_transforms(out: Path, plan: Plan, settings: ExportSettings, colour: str) -> None:
@@ -52,6 +54,21 @@ def write_transforms(out: Path, plan: Plan, settings: ExportSettings, colour: st
     # The training file comes last: readers take it as the sign of a dataset.
     for split in reversed(SPLITS):
         write_json(out / f"transforms_{split}.json", shared | {"frames": by_split[split]})
+
+
+def read_shots(out: Path) -> list[Shot]:
+    """What `write_transforms` listed, to the last bit, in the dataset's coordinates."""
+    shots = []
+    for split in SPLITS:
+        path = out / f"transforms_{split}.json"
+        listed = read_json(path)
+        try:
+            shots += [_shot(split, listed | frame) for frame in listed["frames"]]
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise NerfLabError(
+                f"{path} is not as it was exported ({error!r}). Export with resume to rewrite it."
+            ) from error
+    return shots
 
 
 def reader_notes(plan: Plan) -> list[str]:
@@ -100,6 +117,14 @@ def _frame(plan: Plan, shot: Shot) -> dict[str, Any]:
         "transform_matrix": plan.dataset_camera(shot).camera_to_world.tolist(),
         **{key: value for key, value in optional.items() if value is not None},
     }
+
+
+def _shot(split: str, frame: dict[str, Any]) -> Shot:
+    width, height, fx, fy, cx, cy = (frame[key] for key in ("w", "h", "fl_x", "fl_y", "cx", "cy"))
+    pose = np.array(frame["transform_matrix"], float).reshape(4, 4)
+    index = int(frame["file_path"].rpartition("_")[2])
+    camera = Camera(width, height, fx, fy, cx, cy, pose)
+    return Shot(split, index, camera, *map(frame.get, ("scene_frame", "time", "source")))
 
 
 def _unit_cube(plan: Plan, settings: ExportSettings) -> dict[str, Any]:

@@ -74,8 +74,8 @@ def encode_views(writer: dict[str, Any], folder: str, stems: list[str], monitor:
     """The worker's half of `Encoder`."""
     for number, stem in enumerate(stems):
         scratch = Path(folder, str(number))
-        while not scratch.exists():
-            monitor.raise_if_stopped()
+        while not (scratch.exists() or monitor.stop_requested):
             time.sleep(_POLL_SECONDS)
+        monitor.raise_if_stopped()  # the export was killed, and its lock is gone
         ViewWriter(**writer).write(scratch, Path(stem))
         monitor.progress("Encoding", number + 1, len(stems))

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import bpy
 import numpy as np
 
-from ..plan import Plan
+from ...backend.core.camera import Camera
+from ..plan import Plan, numbers_of
 from .shading import file_of, shaded_blocks, used_images
 from .subject import rendered_instances
 
@@ -37,18 +39,25 @@ _OBJECT_PROPERTIES = (
     *("visible_diffuse", "visible_glossy", "visible_transmission", "visible_shadow"),
 )
 _ATTRIBUTE_TYPES = {"FLOAT": np.float32, "INT": np.int32, "BOOLEAN": np.bool_}
+_CAMERA_DECIMALS = 6
 
 
-def fingerprint(depsgraph: Any, plan: Plan, animated: bool) -> str:
+def fingerprint(depsgraph: Any, plan: Plan, animated: bool, exact_cameras: bool) -> str:
+    """Cameras are rounded, since their last bits differ between the processors of a render farm.
+    Records of the first release have `exact_cameras`."""
     digest = hashlib.sha256()
-    for piece in _pieces(depsgraph, plan, animated):
+    describe = Camera.to_json if exact_cameras else _rounded
+    cameras = ((shot.stem, shot.frame, describe(shot.camera)) for shot in plan.shots)
+    for piece in chain(cameras, _pieces(depsgraph, plan, animated)):
         digest.update(piece if isinstance(piece, bytes) else repr(piece).encode())
     return digest.hexdigest()
 
 
+def _rounded(camera: Camera) -> Any:
+    return (numbers_of(camera).round(_CAMERA_DECIMALS) + 0.0).tolist()  # no -0.0
+
+
 def _pieces(depsgraph: Any, plan: Plan, animated: bool) -> Iterator[Any]:
-    for shot in plan.shots:
-        yield shot.stem, shot.frame, shot.camera.to_json()
     yield sorted(plan.subject)
     scene, blocks = depsgraph.scene, shaded_blocks(depsgraph)
     yield from _geometry(depsgraph)

@@ -15,7 +15,7 @@ from mathutils.bvhtree import BVHTree
 
 from ...backend.core.camera import Floats, look_at
 from ...backend.core.errors import NerfLabError
-from ..rigs import GOLDEN_ANGLE_RAD, Poses, split_rng, spread_directions
+from ..rigs import GOLDEN_ANGLE_RAD, Poses, all_around, split_rng
 from .subject import rendered_instances, to_world, vertex_positions
 
 _CLEARANCE = 0.12  # of the room's smallest dimension
@@ -72,8 +72,7 @@ def _surfaces(depsgraph: Any) -> Any:
 
 def _enclosed(surfaces: Any, places: Floats) -> Floats:
     """The places that are about as walled in as any; a room may lack its ceiling or a wall."""
-    counts = {"train": _PROBE_RAYS, "val": 0, "test": 0}
-    rays = spread_directions(counts, np.radians([-90, 90]), 0)["train"].tolist()
+    rays = all_around(_PROBE_RAYS).tolist()
     hits = np.array(
         [sum(surfaces.ray_cast(p, ray)[0] is not None for ray in rays) for p in places.tolist()]
     )

@@ -17,6 +17,7 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
+from ...backend.core.errors import NerfLabError
 from ...backend.core.folders import replacing
 from ..transforms import COLOUR, DEPTH, HDR, INTEGER_DEPTH, NORMAL, OBJECTS
 from .subject import SURFACE_TYPES
@@ -25,21 +26,32 @@ bpy.utils.expose_bundled_modules()
 import OpenImageIO as oiio  # noqa: E402 (the bpy module hides it until asked)
 
 _LARGEST_16_BIT = 65_535
+_PNG_END = b"IEND\xaeB`\x82"
 
 
 def capture(scene: Any, scratch: Path) -> None:
     """Saves the last render's passes, and its colour through the view transform."""
-    result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
     formats = scene.render.image_settings
     if bpy.app.version >= (5, 0):
         formats.media_type, formats.use_exr_interleave = "MULTI_LAYER_IMAGE", True
     formats.file_format, formats.color_mode = "OPEN_EXR_MULTILAYER", "RGBA"
     formats.color_depth, formats.exr_codec = "32", "NONE"
-    result.save_render(str(scratch.with_suffix(".exr")), scene=scene)
+    _save_result(scene, scratch.with_suffix(".exr"))
     if bpy.app.version >= (5, 0):
         formats.media_type = "IMAGE"
     formats.file_format, formats.color_mode = "TARGA_RAW", "RGBA"
-    result.save_render(str(scratch.with_suffix(".tga")), scene=scene)
+    _save_result(scene, scratch.with_suffix(".tga"))
+
+
+def _save_result(scene: Any, path: Path) -> None:
+    result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
+    try:
+        result.save_render(str(path), scene=scene)
+    except RuntimeError as error:
+        raise NerfLabError(
+            f"Cannot write the temporary file {path}. Free some space there, or set TMPDIR to "
+            "another folder, and resume."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -100,10 +112,22 @@ def read_image(path: Path) -> tuple[NDArray[Any], Any]:
     file = oiio.ImageInput.open(str(path), straight)
     pixels = file.read_image(oiio.UNKNOWN) if file else None
     if pixels is None:
-        raise OSError(f"Cannot read {path}. Delete it, check for free disk space, and resume.")
+        raise NerfLabError(f"Cannot read {path}. Delete it, check for free disk space, and resume.")
     spec = oiio.ImageSpec(file.spec())
     file.close()
     return pixels, spec
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a PNG or EXR file is there up to its very end."""
+    if not path.is_file():
+        return False
+    if path.suffix == ".png":
+        with path.open("rb") as png:
+            png.seek(max(path.stat().st_size - len(_PNG_END), 0))
+            return png.read() == _PNG_END
+    file = oiio.ImageInput.open(str(path))
+    return bool(file) and file.read_scanline(file.spec().height - 1, 0) is not None
 
 
 @lru_cache(maxsize=1)
@@ -124,5 +148,7 @@ def _write_image(stem: Path, suffix: str, pixels: NDArray[Any], channels: str) -
     with replacing(path) as scratch:
         file = oiio.ImageOutput.create(str(scratch))
         pixels = np.ascontiguousarray(pixels)
-        if not (file.open(str(scratch), spec) and file.write_image(pixels) and file.close()):
-            raise OSError(f"Cannot write {path}: {file.geterror()}. Free some space and resume.")
+        written = file.open(str(scratch), spec) and file.write_image(pixels) and file.close()
+        # OpenImageIO does not notice when the disk refuses a file's last bytes.
+        if not (written and is_whole(scratch)):
+            raise OSError("it was refused or cut short")

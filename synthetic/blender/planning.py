@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from ...backend.core.dataset import SPLITS
 from ...backend.core.errors import NerfLabError
 from ...backend.core.readers import read_cameras, read_dataset
 from .. import rigs
-from ..plan import Plan, Shot
-from ..settings import ELEVATIONS_DEG, MAX_SIDE_PX, MAX_VIEWS, ExportSettings
+from ..plan import Plan, Shot, coinciding
+from ..settings import ELEVATIONS_DEG, MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, ExportSettings
 from .cameras import read_camera, rigid_pose
 from .interior import interior_poses
 from .subject import Part, Subject, find_subject, imported_results, visible_parts
@@ -28,12 +29,20 @@ _INTERIOR_FOV_RAD = math.radians(80)
 _MOST_FRAMES_MEASURED = 60
 
 
-def plan_views(context: Any, settings: ExportSettings) -> Plan:
+def plan_views(
+    context: Any,
+    settings: ExportSettings,
+    recorded: Sequence[Shot] = (),
+    selection: Collection[str] = (),
+) -> Plan:
+    """A dataset's `recorded` views stand in for the rig, and its `selection` for the scene's."""
     depsgraph = context.evaluated_depsgraph_get()
     parts = _parts_over_time(context) if settings.time else visible_parts(depsgraph)
-    subject = find_subject(context, settings, parts)
+    subject = find_subject(context, settings, parts, selection)
     notes = _backdrop_notes(subject, settings)
-    if settings.rig == "cameras":
+    if recorded:
+        shots = list(recorded)
+    elif settings.rig == "cameras":
         shots = _scene_cameras(context.scene, depsgraph, settings)
     elif settings.rig == "animation":
         shots = _animated_camera(context, settings, notes)
@@ -43,11 +52,15 @@ def plan_views(context: Any, settings: ExportSettings) -> Plan:
         shots = _placed_cameras(context.scene, depsgraph, subject, settings)
     shots = _without_repeats_of_training(shots, subject.radius, notes)
     if not all(
-        4 <= side <= MAX_SIDE_PX for s in shots for side in (s.camera.width, s.camera.height)
+        MIN_SIDE_PX <= side <= MAX_SIDE_PX
+        for s in shots
+        for side in (s.camera.width, s.camera.height)
     ):
-        raise NerfLabError(f"Images must be 4 to {MAX_SIDE_PX} pixels a side. Set resolution.")
+        raise NerfLabError(
+            f"Images must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels a side. Set resolution."
+        )
     if settings.time:
-        shots = _timed(shots, context.scene)
+        shots = timed(shots, context.scene)
     plan = Plan(shots, subject.bounds, subject.visible_bounds, subject.names, notes)
     if settings.normalised:
         distance = float(np.linalg.norm(shots[0].camera.position - subject.centre))
@@ -66,7 +79,7 @@ def _parts_over_time(context: Any) -> list[Part]:
 
 
 def _backdrop_notes(subject: Subject, settings: ExportSettings) -> list[str]:
-    if not subject.backdrops or settings.rig in ("cameras", "animation", "file"):
+    if not subject.backdrops or not settings.placed:
         return []
     note = f"Left out of the framing as a floor or wall: {', '.join(subject.backdrops)}."
     if settings.subject_alone:
@@ -182,22 +195,16 @@ def _listed_cameras(settings: ExportSettings, notes: list[str]) -> list[Shot]:
 
 def _without_repeats_of_training(shots: list[Shot], radius: float, notes: list[str]) -> list[Shot]:
     """A camera that pauses, or a file, can put a held-out view on a training view."""
-
-    def signature(camera: Camera) -> list[float]:
-        return [*camera.position / radius, *camera.rotation.ravel(), math.log(camera.fx)]
-
-    training = np.array([signature(shot.camera) for shot in shots if shot.split == "train"])
-    kept = [
-        shot
-        for shot in shots
-        if shot.split == "train" or np.abs(training - signature(shot.camera)).max(1).min() > 1e-5
-    ]
+    training = [shot for shot in shots if shot.split == "train"]
+    held_out = [shot for shot in shots if shot.split != "train"]
+    repeats = coinciding([s.camera for s in held_out], [s.camera for s in training], radius)
+    kept = training + [shot for shot, repeat in zip(held_out, repeats, strict=True) if not repeat]
     if dropped := len(shots) - len(kept):
         notes.append(f"Left out {dropped} held-out views that coincide with training views.")
     return kept
 
 
-def _timed(shots: list[Shot], scene: Any) -> list[Shot]:
+def timed(shots: list[Shot], scene: Any) -> list[Shot]:
     """Views that have no moment of their own are spread over the frame range, in scattered order
     so that time does not follow elevation."""
     first, span = scene.frame_start, max(scene.frame_end - scene.frame_start, 1)
@@ -207,9 +214,9 @@ def _timed(shots: list[Shot], scene: Any) -> list[Shot]:
         margin = 0 if split == "train" else 0.5 / max(len(stems), 1)
         times = np.linspace(margin, 1 - margin, len(stems))
         moments.update(zip(stems, rigs.split_rng(0, split).permutation(times), strict=True))
-    timed = []
+    placed = []
     for shot in shots:
         time = moments[shot.stem] if shot.time is None else shot.time
         frame = first + span * float(time) if shot.frame is None else shot.frame
-        timed.append(replace(shot, frame=frame, time=(frame - first) / span))
-    return timed
+        placed.append(replace(shot, frame=frame, time=(frame - first) / span))
+    return placed

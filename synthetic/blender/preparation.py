@@ -44,6 +44,13 @@ def hide_all_but(depsgraph: Any, subject: frozenset[str]) -> None:
             thing.visible_camera = False
 
 
+def sample_count(scene: Any) -> tuple[Any, str]:
+    """What holds the engine's number of samples, and the setting's name."""
+    if scene.render.engine == "CYCLES":
+        return scene.cycles, "samples"
+    return scene.eevee, "taa_render_samples"
+
+
 def describe_colour(scene: Any) -> dict[str, Any]:
     names = ("view_transform", "look", "exposure", "gamma", "use_curve_mapping")
     return {name: getattr(scene.view_settings, name) for name in names}

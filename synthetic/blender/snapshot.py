@@ -1,20 +1,21 @@
-"""Exports the open scene by handing a copy of it to a worker, so the original is never touched."""
+"""Works on the open scene by handing a copy of it to a worker, so the original is never touched."""
 
 from __future__ import annotations
 
 import tempfile
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import bpy
 import numpy as np
 
+from ...backend.core.camera import Camera
 from ...backend.core.errors import NerfLabError
 from ...backend.core.jobs import Job
-from ...backend.core.monitor import SILENT, Monitor
-from ..folder import require_usable
 from ..launch import bpy_command
+from ..orders import Order, adding_order, estimate_order, export_order
 from ..settings import ExportSettings
 from .loading import open_scene
 
@@ -26,7 +27,7 @@ class _SnapshotJob(Job):
 
     def __init__(self, snapshot: tempfile.TemporaryDirectory[str], **arguments: Any) -> None:
         self._snapshot = snapshot
-        task = "synthetic.blender.snapshot:export_snapshot"
+        task = "synthetic.blender.tasks:on_snapshot"
         super().__init__(bpy_command(), task, {"folder": snapshot.name, **arguments})
 
     def kill(self) -> None:
@@ -35,10 +36,23 @@ class _SnapshotJob(Job):
 
 
 def start_export(context: Any, out: Path, settings: ExportSettings) -> Job:
-    """Exports the scene as it is now, with its unsaved edits and selection, in the background."""
-    require_usable(out, settings.resume)
-    if settings.poses:
-        settings = replace(settings, poses=bpy.path.abspath(settings.poses))
+    return _start(context, export_order(out, _with_absolute_poses(settings)))
+
+
+def start_estimate(context: Any, settings: ExportSettings) -> Job:
+    return _start(context, estimate_order(_with_absolute_poses(settings)))
+
+
+def start_adding_views(context: Any, dataset: Path, cameras: Sequence[Camera]) -> Job:
+    return _start(context, adding_order(dataset, cameras))
+
+
+def _with_absolute_poses(settings: ExportSettings) -> ExportSettings:
+    return replace(settings, poses=settings.poses and bpy.path.abspath(settings.poses))
+
+
+def _start(context: Any, order: Order) -> Job:
+    """On the scene as it is now, with its unsaved edits and selection."""
     snapshot = tempfile.TemporaryDirectory(prefix="nerflab-", ignore_cleanup_errors=True)
     path = Path(snapshot.name, _SCENE_FILE)
     try:
@@ -59,34 +73,18 @@ def start_export(context: Any, out: Path, settings: ExportSettings) -> Job:
         scene=context.scene.name,
         view_layer=context.view_layer.name,
         painted=[image.name for image in painted],
-        out=out.absolute(),
-        options=asdict(settings),
+        order=order,
     )
 
 
-def export_snapshot(
-    folder: str,
-    scene: str,
-    view_layer: str,
-    painted: list[str],
-    out: str,
-    options: dict[str, Any],
-    monitor: Monitor = SILENT,
-) -> dict[str, Any]:
-    """The worker's half of `start_export`."""
-    from .export import export_open  # it needs OpenImageIO, which the user's Blender need not load
-
-    monitor.progress("Opening", 0, 1)
-    open_scene(Path(folder, _SCENE_FILE))
+def open_snapshot(folder: Path, painted: list[str]) -> None:
+    """The worker's half of `_start`."""
+    open_scene(folder / _SCENE_FILE)
     for number, name in enumerate(painted):
         if image := bpy.data.images.get(name):  # an image that nothing uses is not saved
-            pixels = np.load(Path(folder, f"{number}.npy"))
+            pixels = np.load(folder / f"{number}.npy")
             if not image.size[0]:
                 image.source = "GENERATED"
             image.scale(pixels.shape[1], pixels.shape[0])
             image.pixels.foreach_set(pixels.ravel())
             image.pack()
-    chosen = bpy.data.scenes[scene]
-    with bpy.context.temp_override(scene=chosen, view_layer=chosen.view_layers[view_layer]):
-        settings = ExportSettings.from_options(options)
-        return export_open(bpy.context, Path(out), settings, monitor, "the open scene")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,8 +102,10 @@ def visible_parts(depsgraph: Any, exact: bool = True) -> list[Part]:
     return parts
 
 
-def find_subject(context: Any, settings: ExportSettings, parts: list[Part]) -> Subject:
-    chosen, described = _chosen_names(context, settings)
+def find_subject(
+    context: Any, settings: ExportSettings, parts: list[Part], selection: Collection[str]
+) -> Subject:
+    chosen, described = _chosen_names(context, settings, selection)
     framed = [part for part in parts if chosen is None or part.owner in chosen]
     if not framed:
         raise NerfLabError(
@@ -123,12 +125,14 @@ def find_subject(context: Any, settings: ExportSettings, parts: list[Part]) -> S
     )
 
 
-def _chosen_names(context: Any, settings: ExportSettings) -> tuple[set[str] | None, str]:
+def _chosen_names(
+    context: Any, settings: ExportSettings, selection: Collection[str]
+) -> tuple[Collection[str] | None, str]:
     if settings.subject == "selection":
         layer = context.view_layer
         selected = [each for each in layer.objects if each.select_get(view_layer=layer)]
         children = [child for each in selected for child in each.children_recursive]
-        return {each.name_full for each in selected + children}, "The selection"
+        return selection or {each.name_full for each in selected + children}, "The selection"
     if settings.subject == "collection":
         collections = {each.name: each for each in context.scene.collection.children_recursive}
         if settings.collection not in collections:

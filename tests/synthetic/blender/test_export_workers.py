@@ -72,7 +72,7 @@ def test_a_folder_of_other_files_is_left_alone(shop, resume):
 
 def test_a_folder_that_cannot_be_created_is_named(shop):
     shop.add("cube")
-    with pytest.raises(NerfLabError, match=r"Cannot create .*out"):
+    with pytest.raises(NerfLabError, match=r"Cannot write .*out"):
         shop.export(shop.save() / "out")
 
 

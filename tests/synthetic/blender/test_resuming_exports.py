@@ -5,6 +5,7 @@ from nerflab.backend.core.monitor import Monitor
 from nerflab.synthetic.blender import encoding
 from nerflab.synthetic.blender.loading import open_scene
 from nerflab.synthetic.folder import claimed
+from nerflab.synthetic.shards import Shard
 from PIL import Image
 
 
@@ -104,5 +105,5 @@ def test_changed_settings_and_a_forgotten_resume_are_refused(shop, interrupted):
 def test_two_jobs_cannot_write_one_folder(shop):
     shop.add("cube")
     out = shop.folder / "out"
-    with claimed(out, {}, resume=False), pytest.raises(NerfLabError, match="Another export"):
+    with claimed(out, Shard(), Monitor()), pytest.raises(NerfLabError, match="Another job"):
         shop.export(out, resume=True)

@@ -1,0 +1,114 @@
+"""Small renders that tell a scene's depth range, and what its views will cost."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...backend.core.monitor import Monitor
+from ..estimate import Costs
+from ..plan import Shot
+from ..sampling import DepthRange
+from ..settings import MAX_AUTOMATIC_SAMPLES, MIN_SIDE_PX
+from ..transforms import DEPTH, view_files
+from .passes import capture, read_image
+from .preparation import sample_count
+from .rendering import Renderer
+from .studio import Studio
+
+_DEPTH_VIEWS, _DEPTH_SIDE_PX = 12, 128
+_STRIPS, _FEWEST_STRIPS = 16, 4
+_STRIP_WIDTH_PX, _STRIP_PIXELS = 512, 8192
+_STRIP_SECONDS = 6.0
+_BLANKS = 3
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Prober:
+    """Renders as the export would, into a scratch folder."""
+
+    def __init__(self, studio: Studio, scratch: Path, monitor: Monitor) -> None:
+        self._studio, self._scratch, self._monitor = studio, scratch, monitor
+        self._renderer = Renderer(studio)
+        self._owner, self._setting = sample_count(studio.context.scene)
+        self._samples = getattr(self._owner, self._setting)
+
+    def depth_ranges(self) -> list[DepthRange]:
+        """Of some training views, in scene units. Those that show no surface are left out."""
+        plan, ranges = self._studio.plan, []
+        training = [shot for shot in plan.shots if shot.split == "train"]
+        chosen = np.unique(np.linspace(0, len(training) - 1, _DEPTH_VIEWS).round().astype(int))
+        for done, shot in enumerate(training[number] for number in chosen):
+            self._monitor.progress("Measuring depth", done, len(chosen))
+            camera = shot.camera
+            shrink = min(_DEPTH_SIDE_PX / max(camera.width, camera.height), 1)
+            size = (max(round(n * shrink), MIN_SIDE_PX) for n in (camera.width, camera.height))
+            self._render(replace(shot, camera=camera.resized(*size)), samples=1)
+            depth = self._depth(shot) / plan.scale
+            if depth.any():
+                sky = self._studio.settings.background == "world" and not depth.all()
+                near, far = float(depth[depth > 0].min()), math.inf if sky else float(depth.max())
+                ranges.append(DepthRange(max(camera.fx, camera.fy), near, far))
+        return ranges
+
+    def costs(self) -> tuple[Costs, float]:
+        """Of the mean view, and the share of its pixels that show a surface.
+
+        Strips of views at their true resolution take as long, and compress as well, as the rest;
+        shrunken views would not. A tiny render gives the part that does not grow with size.
+        """
+        shots, samples = self._studio.plan.shots, min(self._samples, MAX_AUTOMATIC_SAMPLES)
+        blank = _cropped(shots[0], MIN_SIDE_PX, MIN_SIDE_PX, 0, 0)
+        fixed = np.median([self._render(blank, samples) for _ in range(_BLANKS)], axis=0)
+        extras, covered, began = [], [], time.monotonic()
+        for number in range(_STRIPS):
+            if number >= _FEWEST_STRIPS and time.monotonic() - began > _STRIP_SECONDS:
+                break
+            self._monitor.progress("Timing", number, _STRIPS)
+            shot = shots[int((number + 0.5) * _GOLDEN % 1 * len(shots))]
+            strip, share = _strip(shot, number)
+            extras.append((self._render(strip, samples) - fixed) / share)
+            covered.append(np.mean(self._depth(shot) > 0))
+        render_seconds, write_seconds, size = np.maximum(np.mean(extras, axis=0), 0)
+        seconds = fixed[:2].sum() + render_seconds * self._samples / samples + write_seconds
+        return Costs(float(seconds), float(fixed[2] + size)), float(np.mean(covered))
+
+    def _render(self, shot: Shot, samples: int) -> np.ndarray:
+        """Seconds to render, seconds to write, and bytes written."""
+        self._monitor.raise_if_stopped()
+        if getattr(self._owner, self._setting) != samples:
+            setattr(self._owner, self._setting, samples)
+        began = time.perf_counter()
+        self._renderer.render(shot)
+        rendered = time.perf_counter()
+        capture(self._studio.context.scene, self._scratch / "capture")
+        self._renderer.writer.write(self._scratch / "capture", self._scratch / shot.stem)
+        files = view_files(self._scratch, shot, self._studio.settings)
+        size = sum(path.stat().st_size for path in files)
+        return np.array([rendered - began, time.perf_counter() - rendered, size])
+
+    def _depth(self, shot: Shot) -> np.ndarray:
+        return read_image(self._scratch / f"{shot.stem}{DEPTH}")[0]
+
+
+def _strip(shot: Shot, number: int) -> tuple[Shot, float]:
+    """A part of the view, and its share of the pixels. Any first few are evenly spread."""
+    camera = shot.camera
+    width = min(camera.width, _STRIP_WIDTH_PX)
+    height = min(camera.height, _STRIP_PIXELS // width)
+    # Reversing the bits halves the gaps between strips, again and again.
+    down = (int(f"{number:0{_STRIPS.bit_length() - 1}b}"[::-1], 2) + 0.5) / _STRIPS
+    across = (number + 0.5) * math.sqrt(2) % 1
+    left = np.clip(round(across * camera.width - width / 2), 0, camera.width - width)
+    top = np.clip(round(down * camera.height - height / 2), 0, camera.height - height)
+    return _cropped(shot, width, height, left, top), width * height / (camera.width * camera.height)
+
+
+def _cropped(shot: Shot, width: int, height: int, left: int, top: int) -> Shot:
+    camera = shot.camera
+    part = replace(camera, width=width, height=height, cx=camera.cx - left, cy=camera.cy - top)
+    return replace(shot, camera=part)
