@@ -1,0 +1,116 @@
+"""Photographs through a synthetic aperture, by shift-and-add and as slices of the 4D spectrum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.fft import next_fast_len
+
+from ...core.camera import NO_DISTORTION, Camera, Floats
+from ...core.errors import NerfLabError
+from ...core.monitor import SILENT, Monitor
+from .progress import monitored
+from .rendering import FULL_SUM, LightField
+from .rig import Rig
+
+_FAINTEST = 1 / 512  # of alpha, or of one view's cover: less is the ringing of the transform
+_RINGING_PX = 8
+_MOST_SHIFT = 0.5  # of the frame, from a view's place at the focal plane
+
+
+def square_camera(rig: Rig) -> Camera:
+    """The middle view as a pinhole that faces squarely out of the plane, level with the rows."""
+    middle = rig.cameras[rig.middle]
+    right = rig.steps[0] - rig.normal * (rig.steps[0] @ rig.normal)
+    right /= np.linalg.norm(right)
+    pose = np.eye(4)
+    position = middle.position - rig.depth_of(middle.position) * rig.normal
+    pose[:3] = np.stack([right, np.cross(right, rig.normal), -rig.normal, position], axis=1)
+    return replace(middle, camera_to_world=pose, distortion=NO_DISTORTION)
+
+
+def views_within(rig: Rig, aperture: float) -> list[int]:
+    """A disc around the middle view, which at an `aperture` of 1 just holds every view."""
+    distances = np.linalg.norm((rig.cells - rig.cells[rig.middle]) @ rig.steps, axis=1)
+    return np.flatnonzero(distances <= (aperture + 1e-6) * distances.max()).tolist()
+
+
+def focal_stack(
+    field: LightField, views: Sequence[int], focus: float | None, count: int
+) -> list[float]:
+    """`focus` alone, else `count` depths from near to far, in equal steps of blur."""
+    camera, depths = field.rig.cameras[0], field.depths
+    frames = np.abs(_parallax_px(field.rig, views) / [camera.width, camera.height]).max()
+    leeway = _MOST_SHIFT / max(frames, 1e-30)
+    nearest, farthest = 1 / depths.focus + leeway, 1 / depths.focus - leeway
+    if focus is None and count > 1:
+        ends = min(1 / depths.near, nearest), max(1 / depths.far, farthest)
+        return (1 / np.linspace(*ends, count)).tolist()
+    if focus is not None and not farthest <= 1 / focus <= nearest:
+        raise NerfLabError(
+            f"focus is {focus:g}, where the outer views share too little with the middle one. The "
+            f"scene is {depths.near:.4g} to {depths.far:.4g} away. Focus there, or use a smaller "
+            "aperture."
+        )
+    return [focus or depths.focus]
+
+
+def shift_and_add(
+    field: LightField, views: Sequence[int], depths: Sequence[float], monitor: Monitor = SILENT
+) -> list[Floats]:
+    """RGBA at each depth: the mean of the views, each projected by way of that plane."""
+    canvases = [field.on_device.canvas(square_camera(field.rig)) for _ in depths]
+    for view in monitored(views, "Refocusing", monitor):
+        for canvas, depth in zip(canvases, depths, strict=True):
+            field.add_view(canvas, view, depth)
+    return [field.on_device.developed(canvas).rgba for canvas in canvases]
+
+
+def fourier_slices(
+    field: LightField, views: Sequence[int], depths: Sequence[float], monitor: Monitor = SILENT
+) -> list[Floats]:
+    """As `shift_and_add`, from the plane of the 4D spectrum on which each depth's content lies.
+
+    The transform across the views is evaluated on those planes alone, one view at a time. That
+    needs no interpolation between frequencies, and the whole spectrum is never in memory.
+    """
+    camera, place = square_camera(field.rig), field.device.place
+    defocus = 1 / np.array(depths) - 1 / field.depths.focus
+    shifts = _parallax_px(field.rig, views)[:, None] * defocus[:, None]  # (views, depths, 2)
+    margins = np.ceil(np.abs(shifts).max(axis=(0, 1))).astype(int) + _RINGING_PX
+    left, top = margins.tolist()
+    # The margin holds what shifts into the frame, and takes what the transform wraps around.
+    width, height = (next_fast_len(n, True) for n in 2 * margins + [camera.width, camera.height])
+    wide = replace(camera, width=width, height=height, cx=camera.cx + left, cy=camera.cy + top)
+    turns_x = -1j * math.tau * torch.fft.rfftfreq(width, device=place)
+    turns_y = -1j * math.tau * torch.fft.fftfreq(height, device=place)
+    shape = len(depths), 5, height, len(turns_x)  # R, G, B, A, and which pixels a view covers
+    slices = torch.zeros(shape, dtype=torch.complex64, device=place)
+    for view, its_shifts in zip(monitored(views, "Slicing", monitor), shifts, strict=True):
+        canvas = field.on_device.canvas(wide)
+        field.add_view(canvas, view, field.depths.focus)
+        spectrum = torch.fft.rfft2(torch.cat([canvas.sums.permute(2, 0, 1), canvas.weights[None]]))
+        for each, (x, y) in zip(slices, its_shifts.tolist(), strict=True):
+            each.addcmul_(spectrum, torch.outer((turns_y * y).exp(), (turns_x * x).exp()))
+    frame = np.s_[top : top + camera.height, left : left + camera.width]
+    images = (torch.fft.irfft2(each, (height, width)).permute(1, 2, 0)[frame] for each in slices)
+    return [_straight(image.cpu().numpy()) for image in images]
+
+
+def _parallax_px(rig: Rig, views: Sequence[int]) -> Floats:
+    """(views, 2): the shift that aligns each view with the middle, per unit of inverse depth."""
+    camera = square_camera(rig)
+    offsets = (rig.positions[list(views)] - camera.position) @ camera.rotation[:, :2]
+    return offsets * [camera.fx, -camera.fy]
+
+
+def _straight(sums: Floats) -> Floats:
+    """RGBA from the sums of premultiplied RGBA and of cover."""
+    rgba, cover = sums[..., :4] / FULL_SUM, sums[..., 4:]
+    alpha = np.where(cover > 0.5, rgba[..., 3:] / np.maximum(cover, 0.5), 0)
+    rgb = rgba[..., :3] / np.maximum(rgba[..., 3:], _FAINTEST)
+    return np.dstack([rgb, alpha]).clip(0, 1) * (alpha > _FAINTEST)
