@@ -1,109 +1,192 @@
-"""Scores a method on a split of its dataset, and writes the renders and pictures."""
+"""`nerflab compare`: scores runs and image-based methods on one split, and writes the report."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import gc
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from ..core.dataset import Dataset, View
-from ..core.errors import NerfLabError
-from ..core.folders import write_json
-from ..core.method import Frame, Method
+from ..core.dataset import View
+from ..core.folders import locked, remove_partial_files, replacing, write_json
+from ..core.method import Method
 from ..core.monitor import SILENT, Monitor
-from ..core.outputs import claim_output
+from ..core.outputs import check_output, claim_output
 from ..core.run import Run
-from ..images import load_depth, load_rgba8, read_rgba8, to_bytes, write_png
-from ..rendering import frame_files, render_each, save_frame
-from . import metrics, pictures
-from .wording import describe_scores
+from ..images import read_rgba8, write_png
+from . import metrics, perceptual, pictures, tables
+from .contenders import Contender, choose_contenders, shared_views
+from .figures import COSTS, SCORES, describe
+from .report import report_html
+from .scoring import FRAME_TIME, SETUP_TIME, Record, Scorer, score_method
 
 SCORES_FILE = "scores.json"
-OVERVIEW_FILE = "comparison.png"
+FILES = {
+    "picture": "comparison.png",
+    "report": "report.html",
+    "csv": "scores.csv",
+    "views_csv": "views.csv",
+}
 
 
-def comparison_folder(run: Run, split: str) -> Path:
-    return run.folder / "compare" / split
+def compare_runs(
+    runs: Sequence[Run],
+    split: str,
+    methods: Sequence[str],
+    lpips: bool,
+    open_method: Callable[[Run, str | None], Method],
+    monitor: Monitor = SILENT,
+    device: str = "auto",
+) -> Record:
+    """Writes into the first run's folder. `device` is the one that `open_method` uses."""
+    datasets = [run.read_dataset() for run in runs]
+    contenders = choose_contenders(runs, datasets, methods)
+    views = [_renamed_if_taken(view) for view in shared_views(runs, datasets, split)]
+    folder = runs[0].folder / "compare" / split
+    check_output(folder, "compare")
+    if lpips:
+        perceptual.require_lpips()
 
-
-def check_request(run: Run, dataset: Dataset, split: str, methods: Sequence[str]) -> None:
-    if split not in dataset.splits:
-        raise NerfLabError(
-            f"{dataset.path} has no {split!r} views. Set split to {' or '.join(dataset.splits)}."
-        )
-    for name in methods:
-        if name != run.method:
-            raise NerfLabError(
-                f"methods names {name!r}, which is not available. "
-                f"Choose {run.method}, the method that {run.folder} was trained with."
+    hardware = _hardware(contenders, device)  # loads PyTorch, so it comes after the quick checks
+    network = perceptual.Lpips(device) if lpips else None
+    # Trying each method first means that one which cannot work costs no time and no old report.
+    opening_seconds = [_seconds_to_open(each, open_method) for each in contenders]
+    scorers = [Scorer(folder, each.subfolder, each is contenders[0]) for each in contenders]
+    scored = {}
+    with locked(folder):
+        _clear(folder, scorers, views)
+        for each, scorer, opening in zip(contenders, scorers, opening_seconds, strict=True):
+            gc.collect()  # a method's kernels refer back to it, and it may hold a lot
+            stage = f"Comparing {each.label}"
+            own = score_method(
+                open_method(each.run, each.image_based), views, scorer, stage, monitor
             )
+            own["setup_seconds"] += opening
+            if network:
+                _add_lpips(own["views"], folder, network, f"LPIPS of {each.label}", monitor)
+            means = {figure.key: _mean(own["views"], figure.key) for figure in SCORES}
+            scored[each.key] = {**means, **each.describe(), **own}
+        protocol = {**_protocol(runs[0], split, lpips), "hardware": hardware}
+        warnings = dict.fromkeys(line for dataset in datasets for line in dataset.warnings)
+        result = {
+            "protocol": protocol, "folder": str(folder), **FILES, "methods": scored,
+            "warnings": list(warnings),
+        }  # fmt: skip
+        result["lines"] = list(_lines(result))
+        _write_summaries(result, folder, monitor)
+    return result
 
 
-def compare_split(
-    run: Run, method: Method, dataset: Dataset, split: str, monitor: Monitor = SILENT
-) -> dict[str, Any]:
-    folder = comparison_folder(run, split)
-    views = [
-        replace(view, name=f"{view.name}-view") if f"{view.name}.png" == OVERVIEW_FILE else view
-        for view in dataset.splits[split]
-    ]
-    names = [name for view in views for name in _view_files(view).values()]
-    claim_output(folder, "compare", [SCORES_FILE, OVERVIEW_FILE, *names])
-    (folder / SCORES_FILE).unlink(missing_ok=True)  # it would describe images being replaced
-    scored = render_each(method, views, lambda v, f: score_view(v, f, folder), "Comparing", monitor)
-    means = {key: _mean(scored, key) for key in ("psnr", "ssim", "depth_error")}
-    title = f"{run.method} on {len(views)} {split} views: {describe_scores(means)}"
-    _write_overview(folder, title, scored)
-    scores = {
-        "protocol": {
-            **metrics.PROTOCOL,
-            "resolution": "full" if run.downscale == 1 else f"1/{run.downscale}",
-            "split": split,
-            "trained_with_depth": bool(run.statistics.get("used_depth")),
-        },
-        "folder": str(folder),
-        "picture": OVERVIEW_FILE,
-        "methods": {run.method: {**means, "views": scored}},
-        "warnings": dataset.warnings,
-    }
-    write_json(folder / SCORES_FILE, scores)
-    return scores
+def _renamed_if_taken(view: View) -> View:
+    taken = f"{view.name}.png" == FILES["picture"]
+    return replace(view, name=f"{view.name}-view") if taken else view
 
 
-def score_view(view: View, frame: Frame, folder: Path) -> dict[str, Any]:
-    """Scores the render as it is saved, in 8 bits, so that the files give the same figures."""
-    truth_rgba, truth_depth = load_rgba8(view), load_depth(view)
-    truth, result = metrics.on_white(truth_rgba), metrics.on_white(to_bytes(frame.rgba))
-    scores = {
-        "psnr": metrics.psnr(result, truth),
-        "ssim": metrics.ssim(result, truth),
-        "depth_error": None
-        if truth_depth is None
-        else metrics.depth_error(frame.depth, truth_depth),
-    }
-    files = _view_files(view)
-    labels = f"Truth: {view.name}", f"Result: {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}"
-    write_png(folder / files["truth"], truth_rgba)
-    write_png(folder / files["picture"], pictures.side_by_side(truth, result, *labels))
-    return {**save_frame(view, frame, folder), **scores, **files}
+def _hardware(contenders: Sequence[Contender], device: str) -> str:
+    from ..nerf.devices import choose_device, torch_device
+
+    used = (
+        torch_device(device).type if each.method == "classic" else choose_device(device).name
+        for each in contenders
+    )
+    cpu = f"{choose_device('cpu').threads} CPU threads"
+    names = {"cpu": cpu, "cuda": "an NVIDIA GPU", "mps": "an Apple GPU"}
+    return " and ".join(names[each] for each in dict.fromkeys(used))
 
 
-def _view_files(view: View) -> dict[str, str]:
-    files = frame_files(view)
-    return {**files, "truth": f"truth/{files['image']}", "picture": f"pictures/{files['image']}"}
+def _seconds_to_open(
+    contender: Contender, open_method: Callable[[Run, str | None], Method]
+) -> float:
+    gc.collect()
+    began = time.perf_counter()
+    open_method(contender.run, contender.image_based)
+    return time.perf_counter() - began
 
 
-def _mean(scored: Sequence[dict[str, Any]], key: str) -> float | None:
-    values = [view[key] for view in scored if view[key] is not None]
+def _clear(folder: Path, scorers: Sequence[Scorer], views: Sequence[View]) -> None:
+    """Removes the last comparison, but for the images that this one is sure to replace."""
+    earlier = check_output(folder, "compare")
+    kept = {name for each in scorers for view in views for name in each.files(view).values()}
+    maps = {name for each in scorers for view in views for name in each.map_files(view).values()}
+    claim_output(folder, "compare", [SCORES_FILE, *FILES.values(), *kept, *maps])
+    (folder / SCORES_FILE).unlink(missing_ok=True)  # first, because it vouches for the rest
+    remove_partial_files(folder)
+    for path in sorted(folder.rglob("*"), reverse=True):  # a folder comes after what it holds
+        name = path.relative_to(folder).as_posix()
+        if path.is_file() and name in earlier and name not in kept:
+            path.unlink()
+        elif path.is_dir() and not path.is_symlink():
+            remove_partial_files(path)
+            if not any(path.iterdir()) and any(each.startswith(f"{name}/") for each in earlier):
+                path.rmdir()
+
+
+def _add_lpips(
+    views: Sequence[Record], folder: Path, network: perceptual.Lpips, stage: str, monitor: Monitor
+) -> None:
+    """A pass of its own, because the network takes every core and much memory."""
+    for done, view in enumerate(views):
+        monitor.raise_if_stopped()
+        pair = (metrics.on_white(read_rgba8(folder / view[key])) for key in ("image", "truth"))
+        view["lpips"] = network(*pair)
+        monitor.progress(stage, done + 1, len(views))
+
+
+def _mean(views: Sequence[Record], key: str) -> float | None:
+    values = [view[key] for view in views if view[key] is not None]
     return fmean(values) if values else None
 
 
-def _write_overview(folder: Path, title: str, scored: Sequence[dict[str, Any]]) -> None:
-    ranked = sorted(scored, key=lambda view: -view["psnr"])
+def _protocol(run: Run, split: str, lpips: bool) -> Record:
+    return {
+        **metrics.PROTOCOL,
+        "lpips": perceptual.DEFINITION if lpips else None,
+        "training_seconds": "initialisation and optimisation, summed over resumed sessions",
+        "frame_seconds": FRAME_TIME,
+        "setup_seconds": SETUP_TIME,
+        "size_bytes": "a model's file, or the training images and depth that a method needs",
+        "dataset": (run.dataset.parent if run.dataset.is_file() else run.dataset).name,
+        "resolution": "full" if run.downscale == 1 else f"1/{run.downscale}",
+        "split": split,
+        "trained_with_depth": bool(run.statistics.get("used_depth")),
+    }
+
+
+def _lines(result: Record) -> Iterator[str]:
+    protocol = result["protocol"]
+    for method in result["methods"].values():
+        views = method["views"]
+        worst = min(views, key=lambda view: view["psnr"])
+        yield f"{method['label']}, {len(views)} {protocol['split']} views: {describe(method)}"
+        yield f"  Worst view, {worst['name']}: {describe(worst)}"
+        depth = "with" if method["used_depth"] else "without"
+        yield f"  Made {depth} depth: {describe(method, COSTS)}"
+    yield (
+        f"Protocol: {protocol['colour']}, on {protocol['background']}, at {protocol['resolution']} "
+        f"resolution, {protocol['psnr']}."
+    )
+    yield f"Picture: {Path(result['folder'], result['picture'])}"
+    yield f"Report: {Path(result['folder'], result['report'])}"
+
+
+def _write_summaries(result: Record, folder: Path, monitor: Monitor) -> None:
+    methods = result["methods"]
+    texts = {"csv": tables.methods_csv(methods), "views_csv": tables.views_csv(methods)}
+    texts["report"] = report_html(result, {FILES[key]: texts[key] for key in texts}, monitor)
+    for key, text in texts.items():
+        with replacing(folder / FILES[key]) as scratch:
+            scratch.write_text(text, "utf-8", errors="replace", newline="")
+    _write_overview(next(iter(methods.values())), result["protocol"]["split"], folder)
+    write_json(folder / SCORES_FILE, result)
+
+
+def _write_overview(method: Record, split: str, folder: Path) -> None:
+    ranked = sorted(method["views"], key=lambda view: -view["psnr"])
     ranks = sorted({0, len(ranked) // 2, len(ranked) - 1})
     rows = [read_rgba8(folder / ranked[rank]["picture"])[..., :3] for rank in ranks]
+    title = f"{method['label']} on {len(ranked)} {split} views: {describe(method, SCORES[:3])}"
     if len(ranked) > len(ranks):
         title += ". Best, median and worst view:"
-    write_png(folder / OVERVIEW_FILE, pictures.overview(title, rows))
+    write_png(folder / FILES["picture"], pictures.overview(title, rows))

@@ -1,8 +1,12 @@
-"""Scores of one view. Images are (H, W, 3) sRGB in [0, 1]; `PROTOCOL` says how they are used."""
+"""Scores of one view. Images are (H, W, 3) sRGB in [0, 1]; `PROTOCOL` says how they are used.
+
+SSIM and FLIP are imported when first used, because training needs only PSNR.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,15 +15,19 @@ from numpy.typing import NDArray
 from ..core.camera import Floats
 
 MAX_PSNR = 100.0  # of identical images; JSON has no infinity
-_SSIM_WINDOW, _SSIM_SIGMA = 11, 1.5
-_SSIM_C1, _SSIM_C2 = 0.01**2, 0.03**2
+# How far from a pixel each measure looks.
+_SSIM_REACH_PX = 5
+_FLIP_REACH_PX = 10  # at its default of 67 pixels per degree
+_BAND_ROWS = 160
 
 PROTOCOL = {
     "colour": "8-bit sRGB scaled to [0, 1]",
     "background": "white",
     "psnr": "per view, then averaged",
     "ssim": "Gaussian window of 11 pixels with sigma 1.5, per channel and view, then averaged",
+    "flip": "LDR-FLIP at 67 pixels per degree, mean of each view's pixels, then averaged",
     "depth_error": "median of |depth - truth| / truth where the truth has depth, then averaged",
+    "coverage": "share of the truth's pixels at least half opaque that are so in the render too",
 }
 
 
@@ -36,44 +44,80 @@ def psnr(a: Floats, b: Floats) -> float:
 
 
 def ssim(a: Floats, b: Floats) -> float:
-    """Wang et al. 2004, over the windows that lie wholly inside the image.
+    """Wang et al. 2004, over the windows that lie wholly inside the image."""
+    from skimage.metrics import structural_similarity
 
-    Equal to scikit-image's with Gaussian weights, but only the box in which the images differ is
-    filtered: every other window scores exactly 1, and much of a typical view is background.
-    """
-    shortest = min(a.shape[:2])
-    window = min(_SSIM_WINDOW, shortest - 1 + shortest % 2)
-    differs = a != b
-    rows, columns = np.flatnonzero(differs.any((1, 2))), np.flatnonzero(differs.any(0).any(1))
-    if not rows.size:
-        return 1.0
-    box = tuple(slice(max(at[0] - window + 1, 0), at[-1] + window) for at in (rows, columns))
-    shortfall = sum(
-        np.sum(1 - _ssim_map(a[box][..., channel], b[box][..., channel], window))
-        for channel in range(3)
-    )
-    return 1 - float(shortfall) / (3 * (a.shape[0] - window + 1) * (a.shape[1] - window + 1))
+    def shortfall(a: Floats, b: Floats) -> Floats:
+        # Sigma alone sets a Gaussian window. A win_size of 1 only admits parts of any size.
+        _, similarity = structural_similarity(
+            a.astype(np.float64), b.astype(np.float64), data_range=1, channel_axis=2, full=True,
+            gaussian_weights=True, sigma=1.5, use_sample_covariance=False, win_size=1,
+        )  # fmt: skip
+        return 1 - np.einsum("yxc->yx", similarity) / 3
+
+    edge = min(_SSIM_REACH_PX, (min(a.shape[:2]) - 1) // 2)
+    inside = tuple(slice(edge, side - edge) for side in a.shape[:2])
+    return 1 - float(_where_they_differ(shortfall, a, b, _SSIM_REACH_PX)[inside].mean())
+
+
+def flip_errors(result: Floats, truth: Floats) -> Floats:
+    """(H, W): Andersson et al. 2020, from 0 where no difference is visible to 1."""
+    import flip_evaluator
+
+    def errors(result: Floats, truth: Floats) -> Floats:
+        reference, test = (np.ascontiguousarray(image, np.float32) for image in (truth, result))
+        return flip_evaluator.evaluate(reference, test, "LDR", applyMagma=False)[0][..., 0]
+
+    return _where_they_differ(errors, result, truth, _FLIP_REACH_PX)
+
+
+def depth_errors(depth: Floats, truth: Floats) -> Floats:
+    """Relative, and 0 where the truth has no depth. A pixel that `depth` misses is wrong by 1."""
+    return share_of_depth(np.abs(np.nan_to_num(depth, posinf=0) - truth), truth)
 
 
 def depth_error(depth: Floats, truth: Floats) -> float | None:
-    """The median relative error. A pixel that `depth` misses counts as wrong by 100%."""
     known = truth > 0
-    if not known.any():
-        return None
-    return float(np.median(np.abs(depth[known] - truth[known]) / truth[known]))
+    return float(np.median(depth_errors(depth[known], truth[known]))) if known.any() else None
 
 
-def _ssim_map(a: Floats, b: Floats, window: int) -> Floats:
-    from scipy.ndimage import gaussian_filter  # slow to import, and training needs only PSNR
+def share_of_depth(lengths: Floats, depth: Floats) -> Floats:
+    return np.divide(lengths, depth, out=np.zeros(depth.shape, np.float32), where=depth > 0)
 
-    radius = window // 2
-    a, b = a.astype(np.float64), b.astype(np.float64)
-    inside = tuple(slice(radius, side - radius) for side in a.shape)
-    mean_a, mean_b, squares, product = (
-        gaussian_filter(values, _SSIM_SIGMA, radius=radius)[inside]
-        for values in (a, b, a * a + b * b, a * b)
-    )
-    means_product, means_squared = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    luminance = (2 * means_product + _SSIM_C1) / (means_squared + _SSIM_C1)
-    structure = (2 * (product - means_product) + _SSIM_C2) / (squares - means_squared + _SSIM_C2)
-    return luminance * structure
+
+def coverage(result_rgba8: NDArray[np.uint8], truth_rgba8: NDArray[np.uint8]) -> float | None:
+    solid = truth_rgba8[..., 3] > 127
+    return float(np.mean(result_rgba8[..., 3][solid] > 127)) if solid.any() else None
+
+
+def _where_they_differ(
+    errors_of: Callable[[Floats, Floats], Floats], a: Floats, b: Floats, reach: int
+) -> Floats:
+    """Exactly `errors_of(a, b)`, if that is 0 wherever the images agree within `reach` pixels.
+
+    Much of a typical view is background, which this skips. Going band by band follows the
+    subject's outline, and keeps the memory that a large image needs small.
+    """
+
+    def around(start: int, stop: int) -> slice:
+        return slice(max(start - reach, 0), stop + reach)
+
+    errors = np.zeros(a.shape[:2])
+    for top in range(0, len(a), _BAND_ROWS):
+        near = around(top, top + _BAND_ROWS)
+        differs = a[near] != b[near]
+        rows = np.flatnonzero(differs.any((1, 2))) + near.start
+        columns = np.flatnonzero(differs.any(0).any(1))
+        if not rows.size:
+            continue
+        touched = (
+            slice(max(rows[0] - reach, top), min(rows[-1] + 1 + reach, top + _BAND_ROWS)),
+            around(columns[0], columns[-1] + 1),
+        )
+        seen = tuple(around(span.start, span.stop) for span in touched)
+        within = tuple(
+            slice(span.start - outer.start, span.stop - outer.start)
+            for span, outer in zip(touched, seen, strict=True)
+        )
+        errors[touched] = errors_of(a[seen], b[seen])[within]
+    return errors

@@ -10,7 +10,7 @@ from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
 from ..core.run import Run
 from ..methods import open_method
-from .comparison import score_view
+from .scoring import Scorer
 
 
 def score_pair(
@@ -29,4 +29,4 @@ def score_pair(
     view = View(name, Camera.from_json(camera), truth, depth if depth.is_file() else None)
     monitor.progress("Comparing", 0, 1)
     frame = open_method(Run.open(Path(run))).render(view.camera)
-    return {**score_view(view, frame, Path(out)), "folder": str(out)}
+    return {**Scorer(Path(out)).score(view, frame), "folder": str(out)}

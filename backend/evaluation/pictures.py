@@ -11,9 +11,9 @@ from ..core.camera import Floats
 from ..images import Bytes, to_bytes
 
 FULL_ERROR = 0.25  # one fixed scale, so that pictures of different views and runs compare
-_HEAT_STOPS = np.array([(8, 6, 24), (92, 22, 112), (200, 60, 76), (250, 150, 24), (255, 250, 190)])
-_HEAT = np.stack(
-    [np.interp(np.linspace(0, 4, 256), np.arange(5), channel) for channel in _HEAT_STOPS.T], -1
+HEAT_STOPS = np.array([(8, 6, 24), (92, 22, 112), (200, 60, 76), (250, 150, 24), (255, 250, 190)])
+HEAT = np.stack(
+    [np.interp(np.linspace(0, 4, 256), np.arange(5), channel) for channel in HEAT_STOPS.T], -1
 ).astype(np.uint8)
 _MIN_PANEL_WIDTH = 300  # room for the labels
 _OVERVIEW_WIDTH = 1500
@@ -23,7 +23,7 @@ _BAR_COLOUR, _TEXT_COLOUR = (36, 38, 44), (240, 240, 240)
 def side_by_side(truth: Floats, result: Floats, truth_label: str, result_label: str) -> Bytes:
     """`truth` and `result` are (H, W, 3). The error shown is the mean over the channels."""
     error = np.einsum("yxc->yx", np.abs(result - truth)) / (3 * FULL_ERROR)
-    panels = np.hstack([to_bytes(truth), to_bytes(result), _HEAT.take(to_bytes(error), axis=0)])
+    panels = np.hstack([to_bytes(truth), to_bytes(result), HEAT.take(to_bytes(error), axis=0)])
     if (zoom := -(-_MIN_PANEL_WIDTH // truth.shape[1])) > 1:
         panels = panels.repeat(zoom, axis=0).repeat(zoom, axis=1)
     labels = [truth_label, result_label, f"Error: black 0, yellow {FULL_ERROR:g} or more"]

@@ -54,6 +54,6 @@ def dataset(tmp_path, ball, monkeypatch):
 @pytest.fixture
 def run(tmp_path, dataset, ball, monkeypatch):
     """A run whose model is the exact ball."""
-    monkeypatch.setattr(api, "_open_method", lambda run, device: ball)
+    monkeypatch.setattr(api, "_open_method", lambda run, device, name=None: ball)
     Run(tmp_path / "run", dataset, {"method": "fast"}, (32, 32), [], {"used_depth": True}).save()
     return tmp_path / "run"

@@ -1,0 +1,138 @@
+"""Who is compared: their names, whether they can be compared, and what they cost to make."""
+
+from __future__ import annotations
+
+import filecmp
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.dataset import Dataset, View
+from ..core.errors import NerfLabError
+from ..core.method import IMAGE_BASED_METHODS
+from ..core.run import Run
+from ..images import load_rgba8
+from .metrics import on_white, psnr
+
+_NEEDS_DEPTH = ("warp", "lumigraph", "layers")
+_USES_DEPTH = (*_NEEDS_DEPTH, "lightfield")  # which only places its focal plane by it
+_SAME_IMAGE_PSNR = 40.0  # two exports of one view may differ by their sampling noise
+
+
+@dataclass(frozen=True)
+class Contender:
+    key: str  # in the result's `methods`
+    label: str  # for people
+    run: Run
+    image_based: str | None  # or else the run's own model
+    subfolder: str  # of its files: empty, or ending in a slash
+    training_views: Sequence[View]
+
+    @property
+    def method(self) -> str:
+        return self.image_based or self.run.method
+
+    def describe(self) -> dict[str, Any]:
+        """Image-based methods that have to borrow the model's depth bear its cost too."""
+        run, views = self.run, self.training_views
+        needs_depth = self.image_based in _NEEDS_DEPTH
+        has_depth = [view.depth_path is not None for view in views]
+        needs_model = not self.image_based or (needs_depth and not all(has_depth))
+        files: set[Path | None] = {run.model_path} if needs_model else set()
+        for view in views if self.image_based else ():
+            files |= {view.image_path, view.mask_path, view.depth_path if needs_depth else None}
+        curve = [point for point in run.curve if _is_plottable(point)]
+        trained_seconds = curve[-1]["seconds"] if curve else None
+        return {
+            "label": self.label,
+            "method": self.method,
+            "training_views": len(views),
+            "used_depth": (self.image_based in _USES_DEPTH and any(has_depth))
+            or (needs_model and bool(run.statistics.get("used_depth"))),
+            "training_seconds": trained_seconds if needs_model else None,
+            "size_bytes": sum(path.stat().st_size for path in files if path and path.is_file()),
+            "curve": [] if self.image_based else curve,
+        }
+
+
+def choose_contenders(
+    runs: Sequence[Run], datasets: Sequence[Dataset], methods: Sequence[str]
+) -> list[Contender]:
+    """Trained models first. A single run's model is left out if `methods` names only others."""
+    first, trained = runs[0], {run.method for run in runs}
+    for name in methods:
+        if name not in trained:
+            first.check_method(name)
+    views = [dataset.splits.get("train", []) for dataset in datasets]
+    chosen = []
+    if len(runs) > 1 or not methods or first.method in methods:
+        for index, (run, name) in enumerate(zip(runs, _run_names(runs), strict=True)):
+            label = f"{run.method} ({name})" if len(runs) > 1 else run.method
+            key, subfolder = (label, f"runs/{index + 1}/") if index else (run.method, "")
+            chosen.append(Contender(key, label, run, None, subfolder, views[index]))
+    return chosen + [
+        Contender(name, name, first, name, f"methods/{name}/", views[0])
+        for name in dict.fromkeys(methods)
+        if name in IMAGE_BASED_METHODS
+    ]
+
+
+def shared_views(runs: Sequence[Run], datasets: Sequence[Dataset], split: str) -> list[View]:
+    """The first run's views of `split`, which every other run must have too."""
+    for dataset in datasets:
+        if split not in dataset.splits:
+            raise NerfLabError(
+                f"{dataset.path} has no {split!r} views. "
+                f"Set split to {' or '.join(dataset.splits)}."
+            )
+    views = datasets[0].splits[split]
+    for run, dataset in zip(runs[1:], datasets[1:], strict=True):
+        if difference := _difference(views, dataset.splits[split]):
+            raise NerfLabError(
+                f"{runs[0].folder} and {run.folder} have different {split} views: {difference}. "
+                f"Compare runs that have the same {split} views and the same downscale."
+            )
+    return views
+
+
+def _difference(ours: Sequence[View], theirs: Sequence[View]) -> str | None:
+    if len(ours) != len(theirs):
+        return f"{len(ours)} against {len(theirs)}"
+    for a, b in zip(ours, theirs, strict=True):
+        sizes = [f"{view.camera.width}x{view.camera.height}" for view in (a, b)]
+        if sizes[0] != sizes[1]:
+            return f"{a.name} is {sizes[0]} against {sizes[1]}"
+        camera, other = a.camera.to_json(), b.camera.to_json()
+        if not all(np.allclose(camera[key], other[key], atol=1e-5) for key in camera):
+            return f"the camera of {a.name} differs"
+        if not _same_image(a, b):
+            return f"the image of {a.name} differs"
+    return None
+
+
+def _same_image(a: View, b: View) -> bool:
+    if a.mask_path == b.mask_path and filecmp.cmp(a.image_path, b.image_path):
+        return True
+    return psnr(on_white(load_rgba8(a)), on_white(load_rgba8(b))) >= _SAME_IMAGE_PSNR
+
+
+def _run_names(runs: Sequence[Run]) -> list[str]:
+    """As little of the end of each path as tells it from the others, since reports are shared."""
+    folders = [run.folder.resolve() for run in runs]
+    names = []
+    for folder in folders:
+        if folders.count(folder) > 1:
+            raise NerfLabError(f"{folder} is given twice. Name each run once.")
+        parts, depth = folder.parts, 1
+        while sum(other.parts[-depth:] == parts[-depth:] for other in folders) > 1:
+            depth += 1
+        names.append(Path(*parts[-depth:]).as_posix())
+    return names
+
+
+def _is_plottable(point: dict[str, float]) -> bool:
+    return math.isfinite(point["seconds"]) and math.isfinite(point["psnr"])

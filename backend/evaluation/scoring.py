@@ -1,0 +1,120 @@
+"""Renders, times and scores one method, and writes each view's files."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from ..core.dataset import View
+from ..core.method import Frame, Method
+from ..core.monitor import Monitor
+from ..images import load_depth, load_rgba8, to_bytes, write_png
+from ..rendering import frame_files, render_each, save_frame
+from . import metrics, pictures
+
+Record = dict[str, Any]
+
+# What white means in each kind of map: fixed, so that the maps of different reports compare.
+FULL_SCALES = {"flip": 1.0, "depth_error": 0.05, "uncertainty": 0.05}
+_TIMED_VIEWS = 5
+_TIMING_SECONDS = 3.0  # each timed view costs one more render, so slow methods get fewer
+
+FRAME_TIME = (
+    f"median over up to {_TIMED_VIEWS} evenly spaced views, each rendered a second time while "
+    "nothing else runs"
+)
+SETUP_TIME = "opening the method, plus what those first renders spent on compiling and loading"
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores renders as they are saved, in 8 bits, so that the files give the same figures."""
+
+    folder: Path
+    subfolder: str = ""
+    writes_truth: bool = True  # all methods share one copy
+
+    def files(self, view: View) -> dict[str, str]:
+        files = {key: self.subfolder + name for key, name in frame_files(view).items()}
+        picture = f"{self.subfolder}pictures/{view.name}.png"
+        return {**files, "truth": f"truth/{view.name}.png", "picture": picture}
+
+    def map_files(self, view: View) -> dict[str, str]:
+        return {kind: f"{self.subfolder}maps/{kind}/{view.name}.png" for kind in FULL_SCALES}
+
+    def score(self, view: View, frame: Frame) -> Record:
+        truth_rgba, truth_depth = load_rgba8(view), load_depth(view)
+        rgba = to_bytes(frame.rgba)
+        truth, result = metrics.on_white(truth_rgba), metrics.on_white(rgba)
+        maps = {"flip": metrics.flip_errors(result, truth)}
+        scores: Record = {
+            "psnr": metrics.psnr(result, truth),
+            "ssim": metrics.ssim(result, truth),
+            "flip": float(maps["flip"].mean()),
+            "lpips": None,
+            "depth_error": None,
+            "coverage": metrics.coverage(rgba, truth_rgba),
+        }
+        if truth_depth is not None:
+            scores["depth_error"] = metrics.depth_error(frame.depth, truth_depth)
+            maps["depth_error"] = metrics.depth_errors(frame.depth, truth_depth)
+        if frame.uncertainty is not None:
+            maps["uncertainty"] = metrics.share_of_depth(frame.uncertainty, frame.depth)
+
+        files, map_files = self.files(view), self.map_files(view)
+        for kind, values in maps.items():
+            write_png(self.folder / map_files[kind], values / FULL_SCALES[kind])
+        if self.writes_truth:
+            write_png(self.folder / files["truth"], truth_rgba)
+        result_label = f"Result: {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}"
+        picture = pictures.side_by_side(truth, result, f"Truth: {view.name}", result_label)
+        write_png(self.folder / files["picture"], picture)
+        saved = save_frame(view, Frame(rgba, frame.depth), self.folder / self.subfolder)
+        return {**saved, **scores, **files, "maps": {kind: map_files[kind] for kind in maps}}
+
+
+def score_method(
+    method: Method, views: Sequence[View], scorer: Scorer, stage: str, monitor: Monitor
+) -> Record:
+    """`views`, `frame_seconds`, and the `setup_seconds` that the timed views took beyond that.
+
+    A few views are timed one at a time. The rest are scored while the next ones render.
+    """
+    scored: dict[str, Record] = {}
+    cold: list[float] = []
+    warm: list[float] = []
+    for view in views[:: -(-len(views) // _TIMED_VIEWS)]:
+        for durations in (cold, warm):
+            monitor.raise_if_stopped()
+            monitor.progress(stage, len(scored), len(views))
+            began = time.perf_counter()
+            frame = method.render(view.camera)
+            durations.append(time.perf_counter() - began)
+        scored[view.name] = scorer.score(view, frame)
+        if sum(warm) > _TIMING_SECONDS:
+            break
+    rest = [view for view in views if view.name not in scored]
+    for record in render_each(method, rest, scorer.score, stage, _Ahead(monitor, len(scored))):
+        scored[record["name"]] = record
+    return {
+        "frame_seconds": median(warm),
+        "setup_seconds": max(sum(cold) - sum(warm), 0.0),
+        "views": [scored[view.name] for view in views],
+    }
+
+
+class _Ahead(Monitor):
+    """Counts in the views that are done already."""
+
+    def __init__(self, monitor: Monitor, done: int) -> None:
+        self._monitor, self._done = monitor, done
+
+    def progress(self, stage: str, done: float, total: float, **details: Any) -> None:
+        self._monitor.progress(stage, self._done + done, self._done + total, **details)
+
+    def raise_if_stopped(self) -> None:
+        self._monitor.raise_if_stopped()
