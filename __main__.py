@@ -15,13 +15,17 @@ from typing import Any
 from . import api, terminal
 from .backend.core.errors import CancelledError, NerfLabError
 from .backend.core.extract_settings import ExtractSettings
+from .backend.core.improve_settings import ImproveSettings
+from .backend.core.light_field_settings import LightFieldSettings
+from .backend.core.method import IMAGE_BASED_METHODS
 from .backend.core.options import Option, Settings
-from .backend.core.train_settings import TrainSettings
+from .backend.core.train_settings import BUDGET_SETTINGS, TrainSettings
 from .backend.core.user_cache import cache_path
 from .synthetic.settings import ExportSettings
 
 _INTERRUPTED = 130
 _DATASET = "a dataset folder, a zip or a transforms file"
+_SCENE = "a .blend, .gltf or .glb file"
 _RUN = "a folder that train wrote"
 _OUT = "a new or empty folder"
 
@@ -48,23 +52,42 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     command("demo", out=_OUT)
-    command("export", ExportSettings, scene="a .blend, .gltf or .glb file", out=_OUT)
+    command("estimate", ExportSettings, scene=_SCENE)
+    command("export", ExportSettings, scene=_SCENE, out=_OUT)
     inspect = command("inspect", dataset=_DATASET)
     inspect.add_argument(
         "--plot", metavar="FILE", help="The PNG to plot to (default: one in the user's cache)"
     )
+    inspect.add_argument(
+        "--no-verify", dest="verify", action="store_false", help="Do not look at the images"
+    )
     command("train", TrainSettings, dataset=_DATASET, run=_OUT)
+    improve = command("improve", ImproveSettings, run=_RUN, scene="the file that was exported")
+    for name in BUDGET_SETTINGS:
+        _add_flag(improve, name, None, TrainSettings.options()[name][1])
     render = command("render", run=_RUN, out=_OUT)
     render.add_argument(
         "--cameras", metavar="FILE", required=True, help="A transforms file; it needs no images"
     )
+    choices = f"the run's own (the default), {', '.join(IMAGE_BASED_METHODS)}"
+    render.add_argument("--method", metavar="NAME", help=f"How to make the views: {choices}")
+    render.add_argument(
+        "--uncertainty", action="store_true", help="Also write how unsure each pixel's depth is"
+    )
     compare = command("compare", run=_RUN)
     split = signature(api.compare).parameters["split"].default
     compare.add_argument("--split", help=f"train, val or test (default: {split})")
-    compare.add_argument("--methods", metavar="A,B", help="What to score (default: the run's own)")
-    for renders in (render, compare):
-        _add_flag(renders, "device", *TrainSettings.options()["device"])
+    compare.add_argument("--methods", metavar="A,B", help=f"What to score: {choices}")
+    compare.add_argument(
+        "--with-runs", nargs="+", metavar="RUN", help="Other runs to show beside this one"
+    )
+    compare.add_argument("--lpips", action="store_true", help="Also score LPIPS; needs its extra")
+    command("lightfield", LightFieldSettings, dataset=_DATASET, out=_OUT)
+    for computes in (improve, render, compare):
+        _add_flag(computes, "device", *TrainSettings.options()["device"])
     command("extract", ExtractSettings, run=_RUN, out=_OUT)
+    batch = command("batch", file="a TOML list of scenes", out="a new folder, or this batch's own")
+    batch.add_argument("--ray", metavar="ADDRESS", help="Run on this Ray cluster instead of here")
     command("doctor")
     return parser
 

@@ -9,21 +9,22 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .backend.core.errors import NerfLabError
 from .backend.core.extract_settings import ExtractSettings
+from .backend.core.improve_settings import ImproveSettings
+from .backend.core.method import IMAGE_BASED_METHODS, Method
 from .backend.core.monitor import SILENT, Monitor
 from .backend.core.outputs import check_output
+from .backend.core.resuming import claimed_run
 from .backend.core.run import Run
 from .backend.core.train_settings import TrainSettings
 
-if TYPE_CHECKING:
-    from .backend.core.method import Method
-
 __all__ = [
     "Monitor", "NerfLabError",
-    "compare", "demo", "doctor", "export", "extract", "inspect", "render", "train",
+    "batch", "compare", "demo", "doctor", "estimate", "export", "extract", "improve", "inspect",
+    "lightfield", "render", "train",
 ]  # fmt: skip
 
 PathLike = str | Path
@@ -40,34 +41,68 @@ def demo(out: PathLike, *, monitor: Monitor = SILENT) -> Result:
 def export(scene: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
     """Render a .blend, .gltf or .glb file to a dataset."""
     from .synthetic.launch import export_file
+
+    return export_file(_path(scene), _path(out), settings, monitor)
+
+
+def estimate(scene: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
+    """Work out the camera spacing, views, disk space and time that a scene needs."""
+    from .synthetic.launch import estimate_file
     from .synthetic.settings import ExportSettings
 
-    return export_file(_path(scene), _path(out), ExportSettings.from_options(settings), monitor)
+    return estimate_file(_path(scene), ExportSettings.from_options(settings), monitor)
 
 
 def inspect(
-    dataset: PathLike, plot: PathLike | None = None, *, monitor: Monitor = SILENT
+    dataset: PathLike,
+    plot: PathLike | None = None,
+    *,
+    verify: bool = True,
+    monitor: Monitor = SILENT,
 ) -> Result:
-    """Summarise a dataset and plot its cameras."""
+    """Summarise a dataset, plot its cameras, and check its poses against its images."""
     from .backend.core.readers import read_dataset
     from .backend.inspection import describe_dataset, plot_cameras
 
     opened = read_dataset(_path(dataset), require_images=False)
-    if plot is not None:
-        plot_cameras(opened, _path(plot))
-    return {**describe_dataset(opened), "plot": None if plot is None else str(_path(plot))}
+    cameras_png = None if plot is None else _path(plot)
+    result = {**describe_dataset(opened), "plot": cameras_png and str(cameras_png)}
+    if cameras_png:
+        plot_cameras(opened, cameras_png)
+    if verify:
+        from .backend.verification.verdict import verify_dataset
+
+        lines_png = cameras_png and cameras_png.with_name(f"{cameras_png.stem}.epipolar.png")
+        result["verification"] = verdict = verify_dataset(opened, lines_png, monitor)
+        result["warnings"] = [*result["warnings"], *verdict["warnings"]]
+    return result
 
 
 def train(
     dataset: PathLike, run: PathLike, *, monitor: Monitor = SILENT, **settings: Any
 ) -> Result:
     """Train a radiance field on a dataset."""
-    checked, began = TrainSettings.from_options(settings), time.perf_counter()
-    from .backend.nerf.training import train_run
+    with claimed_run(_path(dataset), _path(run), settings) as (claimed, checked):
+        began = time.perf_counter()
+        from .backend.nerf.training import train_run
 
-    startup = {"startup_seconds": time.perf_counter() - began}  # loading PyTorch and Numba
-    result = train_run(_path(dataset), _path(run), checked, monitor)
+        startup = {"startup_seconds": time.perf_counter() - began}  # loading PyTorch and Numba
+        result = train_run(_path(dataset), claimed, checked, monitor)
     return {**result, "statistics": startup | result["statistics"]}
+
+
+def improve(
+    run: PathLike,
+    scene: PathLike,
+    views: int = ImproveSettings.views,
+    *,
+    monitor: Monitor = SILENT,
+    **settings: Any,
+) -> Result:
+    """Render more views where a run is weakest, add them to its dataset, and train on."""
+    from .improving import improve_run
+
+    return improve_run(_path(run), _path(scene), ImproveSettings(views), settings, monitor)
 
 
 def render(
@@ -75,6 +110,8 @@ def render(
     out: PathLike,
     cameras: PathLike,
     *,
+    method: str | None = None,
+    uncertainty: bool = False,
     device: str = TrainSettings.device,
     monitor: Monitor = SILENT,
 ) -> Result:
@@ -83,9 +120,13 @@ def render(
     from .backend.rendering import render_views
 
     opened = Run.open(_path(run))
+    opened.check_method(method)
+    if uncertainty and method in IMAGE_BASED_METHODS:
+        raise NerfLabError(f"{method} has no uncertainty. Leave out either that or the method.")
     views = read_cameras(_path(cameras), opened.image_size)
     check_output(_path(out), "render")
-    return render_views(_open_method(opened, device), views, _path(out), monitor)
+    renderer = _open_method(opened, device, method)
+    return render_views(renderer, views, _path(out), monitor, uncertainty)
 
 
 def compare(
@@ -93,21 +134,49 @@ def compare(
     split: str = "test",
     methods: str | Sequence[str] | None = None,
     *,
+    with_runs: Sequence[PathLike] = (),
+    lpips: bool = False,
     device: str = TrainSettings.device,
     monitor: Monitor = SILENT,
 ) -> Result:
-    """Score a run against its dataset, with pictures of truth, result and error."""
-    from .backend.core.readers import read_dataset
-    from .backend.evaluation.comparison import check_request, compare_split, comparison_folder
+    """Score runs and methods against a dataset, and write a report that shows them side by side."""
+    from .backend.evaluation.comparison import compare_runs
 
-    opened = Run.open(_path(run))
-    if not opened.dataset.exists():
-        raise NerfLabError(f"The dataset of {opened.folder} is gone. Restore {opened.dataset}.")
-    dataset = read_dataset(opened.dataset).downscaled(opened.downscale)
+    others = [with_runs] if isinstance(with_runs, PathLike) else with_runs
+    runs = [Run.open(_path(each)) for each in (run, *others)]
     names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-    check_request(opened, dataset, split, names or [])
-    check_output(comparison_folder(opened, split), "compare")
-    return compare_split(opened, _open_method(opened, device), dataset, split, monitor)
+
+    def open_method(run: Run, name: str | None) -> Method:
+        return _open_method(run, device, name)
+
+    return compare_runs(runs, split, names or [], lpips, open_method, monitor, device=device)
+
+
+def lightfield(
+    dataset: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any
+) -> Result:
+    """Refocus, slice and compress the light field of a planar rig."""
+    from .backend.core.light_field_settings import LightFieldSettings
+    from .backend.core.readers import read_dataset
+
+    checked = LightFieldSettings.from_options(settings)
+    if _path(dataset).suffix == ".lightfield":
+        from .backend.ibr.lightfield.storage import unpack_light_field
+
+        return unpack_light_field(_path(dataset), _path(out), monitor)
+    opened = read_dataset(_path(dataset))
+    from .backend.ibr.lightfield.study import study_light_field
+
+    return study_light_field(opened, _path(out), checked, checked.device, monitor)
+
+
+def batch(
+    file: PathLike, out: PathLike, *, ray: str | None = None, monitor: Monitor = SILENT
+) -> Result:
+    """Export, train and compare every scene in a TOML list, and end in one table."""
+    from .batch.running import run_batch
+
+    return run_batch(_path(file), _path(out), ray, monitor)
 
 
 def extract(run: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
@@ -143,8 +212,8 @@ def _path(path: PathLike) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def _open_method(run: Run, device: str) -> Method:
+def _open_method(run: Run, device: str, name: str | None = None) -> Method:
     TrainSettings(device=device)  # checks the name
     from .backend.methods import open_method
 
-    return open_method(run, device)
+    return open_method(run, device, name)

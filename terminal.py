@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from .backend.core.monitor import Monitor
-from .backend.evaluation.wording import describe_scores
 
 Result = dict[str, Any]
 
@@ -55,7 +53,8 @@ class TerminalMonitor(Monitor):
 
 def print_result(command: str, result: Result) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    for line in _REPORTS[command](result):  # a redirected Windows console cannot spell every path
+    for line in _REPORTS.get(command, _lines)(result):
+        # A redirected Windows console cannot spell every path.
         print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
@@ -69,6 +68,7 @@ def _fields(result: Result) -> Iterator[str]:
 def _inspect(result: Result) -> Iterator[str]:
     yield from result["summary"]
     yield f"Plot of the cameras: {result['plot']}"
+    yield from result.get("verification", {}).get("lines", [])
 
 
 def _train(result: Result) -> Iterator[str]:
@@ -90,18 +90,13 @@ def _render(result: Result) -> Iterator[str]:
     yield f"Rendered {len(result['views'])} views to {result['folder']}"
 
 
-def _compare(result: Result) -> Iterator[str]:
-    protocol = result["protocol"]
-    for name, scores in result["methods"].items():
-        yield f"{name}, {len(scores['views'])} {protocol['split']} views: {describe_scores(scores)}"
-        worst = min(scores["views"], key=lambda view: view["psnr"])
-        yield f"Worst view, {worst['name']}: {describe_scores(worst)}"
-    yield (
-        f"Protocol: {protocol['colour']}, on {protocol['background']}, at {protocol['resolution']} "
-        f"resolution, {protocol['psnr']}. "
-        f"Trained {'with' if protocol['trained_with_depth'] else 'without'} depth."
-    )
-    yield f"Picture: {Path(result['folder'], result['picture'])}"
+def _improve(result: Result) -> Iterator[str]:
+    yield f"Added {result['added_views']} training views to {result['dataset']}"
+    yield from _train(result)
+
+
+def _lines(result: Result) -> Iterator[str]:
+    yield from result["lines"]
 
 
 def _extract(result: Result) -> Iterator[str]:
@@ -117,8 +112,7 @@ _REPORTS = {
     "export": _fields,
     "inspect": _inspect,
     "train": _train,
+    "improve": _improve,
     "render": _render,
-    "compare": _compare,
     "extract": _extract,
-    "doctor": lambda result: result["lines"],
 }

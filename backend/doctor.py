@@ -17,6 +17,10 @@ from .core.monitor import SILENT, Monitor
 
 # Import name: the name that pip knows.
 PACKAGES = {
+    "cv2": "opencv-python-headless",
+    "defusedcsv": "defusedcsv",
+    "flip_evaluator": "flip-evaluator",
+    "jinja2": "jinja2",
     "matplotlib": "matplotlib",
     "numba": "numba",
     "numpy": "numpy",
@@ -26,6 +30,7 @@ PACKAGES = {
     "safetensors": "safetensors",
     "scipy": "scipy",
     "skimage": "scikit-image",
+    "tabulate": "tabulate",
     "torch": "torch",
     "tqdm": "tqdm",
     "trimesh": "trimesh",

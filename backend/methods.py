@@ -11,7 +11,8 @@ from .core.errors import NerfLabError
 from .core.method import IMAGE_BASED_METHODS, TRAINED_METHODS, Method
 from .core.run import Run
 from .nerf.checkpoint import load_field
-from .nerf.devices import choose_device
+from .nerf.classic.field import ClassicField
+from .nerf.devices import choose_device, torch_device
 
 _IMAGE_BASED = {
     "nearest": (".ibr.nearest", "Nearest"),
@@ -30,6 +31,8 @@ def open_method(run: Run, device: str = "auto", name: str | None = None) -> Meth
         return open_image_based(name, run.read_dataset().splits.get("train", []), device, own)
     if run.method not in TRAINED_METHODS:
         raise NerfLabError(f"{run.folder} uses the method {run.method!r}. Upgrade NeRF Lab.")
+    if run.method == "classic":
+        return ClassicField.load(run.model_path, torch_device(device))
     return load_field(run.model_path, choose_device(device))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .core.dataset import View
-from .core.folders import write_json
+from .core.folders import locked, write_json
 from .core.method import Frame, Method
 from .core.monitor import SILENT, Monitor
 from .core.outputs import claim_output
@@ -22,12 +23,18 @@ _WRITERS = 3
 
 
 def render_views(
-    method: Method, views: Sequence[View], out: Path, monitor: Monitor = SILENT
+    method: Method,
+    views: Sequence[View],
+    out: Path,
+    monitor: Monitor = SILENT,
+    uncertainty: bool = False,
 ) -> dict[str, Any]:
-    names = [name for view in views for name in frame_files(view).values()]
-    claim_output(out, "render", [VIEWS_FILE, *names])
-    records = render_each(method, views, lambda v, f: save_frame(v, f, out), "Rendering", monitor)
-    write_json(out / VIEWS_FILE, records)
+    names = [name for view in views for name in frame_files(view, uncertainty).values()]
+    save = functools.partial(save_frame, folder=out, uncertainty=uncertainty)
+    with locked(out):
+        claim_output(out, "render", [VIEWS_FILE, *names])
+        records = render_each(method, views, save, "Rendering", monitor)
+        write_json(out / VIEWS_FILE, records)
     return {"folder": str(out), "views": records}
 
 
@@ -53,12 +60,16 @@ def render_each(
     return results
 
 
-def frame_files(view: View) -> dict[str, str]:
-    return {"image": f"{view.name}.png", "depth": f"{view.name}.depth.exr"}
+def frame_files(view: View, uncertainty: bool = False) -> dict[str, str]:
+    files = {"image": f"{view.name}.png", "depth": f"{view.name}.depth.exr"}
+    return {**files, "uncertainty": f"{view.name}.uncertainty.exr"} if uncertainty else files
 
 
-def save_frame(view: View, frame: Frame, folder: Path) -> dict[str, Any]:
-    files = frame_files(view)
+def save_frame(view: View, frame: Frame, folder: Path, uncertainty: bool = False) -> dict[str, Any]:
+    files = frame_files(view, uncertainty)
     write_png(folder / files["image"], frame.rgba)
     write_depth(folder / files["depth"], frame.depth)
+    if uncertainty:
+        assert frame.uncertainty is not None
+        write_depth(folder / files["uncertainty"], frame.uncertainty)
     return {"name": view.name, "camera": view.camera.to_json(), **files}

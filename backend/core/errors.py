@@ -7,3 +7,7 @@ class NerfLabError(Exception):
 
 class CancelledError(NerfLabError):
     """The user stopped a job before it had a result."""
+
+
+class BusyError(NerfLabError):
+    """Another job holds a folder."""

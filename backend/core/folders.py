@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from .errors import NerfLabError
+from .errors import BusyError, NerfLabError
 
 # File managers leave these in any folder that someone has looked at.
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -59,7 +59,7 @@ def locked(folder: Path, lock_file: str = LOCK_FILE) -> Iterator[None]:
         try:
             _lock(file)
         except (BlockingIOError, PermissionError) as error:
-            raise NerfLabError(
+            raise BusyError(
                 f"Another job is writing to {folder}. Wait for it, or choose another folder."
             ) from error
         try:

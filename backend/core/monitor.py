@@ -11,6 +11,7 @@ class Monitor:
     """Ignores every report. Subclasses show them in a terminal or send them to Blender."""
 
     stop_requested = False
+    orphan_grace_seconds = 5.0  # how long a worker outlives its parent, to save a checkpoint
 
     def progress(self, stage: str, done: float, total: float, **details: Any) -> None:
         """`details` hold JSON values."""

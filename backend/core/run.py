@@ -17,6 +17,7 @@ RUN_FORMAT = 1
 RECORD_FILE = "run.json"
 MODEL_FILE = "model.safetensors"
 PREVIEW_FILE = "preview.png"
+POSES_FOLDER = "poses"  # of bare photos; inside the run, so that the photos are left alone
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Run:
     bounds: list[list[float]] = field(default_factory=list)  # lowest and highest corner
     statistics: dict[str, Any] = field(default_factory=dict)
     curve: list[dict[str, float]] = field(default_factory=list)  # seconds, step, psnr
+    checksums: list[str] = field(default_factory=list)  # of the training views
 
     @property
     def method(self) -> str:
@@ -82,6 +84,7 @@ class Run:
                 bounds=record["bounds"],
                 statistics=dict(record["statistics"]),
                 curve=list(record["curve"]),
+                checksums=list(record.get("checksums", [])),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise NerfLabError(f"{path} is damaged ({error!r}). Train the run again.") from error

@@ -14,8 +14,6 @@ from typing import Any, TextIO
 from .errors import CancelledError, NerfLabError
 from .monitor import Monitor
 
-_ORPHAN_GRACE_SECONDS = 5.0
-
 
 class _EventWriter(Monitor):
     def __init__(self, events: TextIO) -> None:
@@ -36,7 +34,7 @@ def _obey_parent(monitor: Monitor) -> None:
     for _ in sys.stdin:
         monitor.stop_requested = True
     monitor.stop_requested = True
-    time.sleep(_ORPHAN_GRACE_SECONDS)  # long enough to save a checkpoint or finish a file
+    time.sleep(monitor.orphan_grace_seconds)
     os._exit(1)
 
 

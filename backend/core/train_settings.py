@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from .errors import NerfLabError
 from .method import TRAINED_METHODS
@@ -13,7 +15,10 @@ DEVICES = {
     "auto": "An NVIDIA GPU if there is one that passes a quick check, else the CPU",
     "cpu": "The processor",
     "cuda": "An NVIDIA GPU",
+    "mps": "An Apple GPU; for the classic method only",
 }
+BUDGET_SETTINGS = ("quality", "seconds", "steps")
+_FIXED_FOR_A_RUN = ("method", "network", "depth", "refine_poses", "downscale", "seed")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,15 @@ class TrainSettings(Settings):
         None, "Train for this many steps instead of a time; repeatable", int, low=1, high=1e9
     )
     method: str = option("fast", "The kind of field", choices=TRAINED_METHODS)
+    network: str = option(
+        "auto",
+        "The size of the classic method's networks",
+        choices={
+            "auto": "Published on a GPU with an hour or more, else small",
+            "small": "Learns something on a CPU in minutes",
+            "published": "As in the paper; needs hours on a GPU",
+        },
+    )
     device: str = option("auto", "Where to compute", choices=DEVICES)
     depth: bool = option(True, "Let the dataset's depth maps guide training")
     refine_poses: bool = option(False, "Correct small errors in the training cameras' poses")
@@ -41,12 +55,32 @@ class TrainSettings(Settings):
         high=64,
     )
     seed: int = option(0, "Seed of the random choices", low=0, high=2**31 - 1)
-    resume: bool = option(False, "Train the run's model further")
+    resume: bool = option(
+        False, "Finish an interrupted run with its own settings, or train a finished one further"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.seconds is not None and self.steps is not None:
             raise NerfLabError("Give seconds or steps, not both.")
+        if self.method == "classic" and self.refine_poses:
+            raise NerfLabError("The classic method cannot refine poses. Use the fast one.")
+
+    @classmethod
+    def resuming(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainSettings:
+        """A run's own settings, with any new budget or device. Other changes are refused."""
+        own = {name: stored.get(name, default) for name, (default, _) in cls.options().items()}
+        given = {name: value for name, value in given.items() if value is not None}
+        cls.from_options(given)
+        for name in _FIXED_FOR_A_RUN:
+            if given.get(name, own[name]) != own[name]:
+                raise NerfLabError(
+                    f"Cannot resume: {name} was {own[name]} and is now {given[name]}. "
+                    "Leave it out, or train a new run."
+                )
+        if given.keys() & BUDGET_SETTINGS:
+            own |= {"seconds": None, "steps": None}
+        return cls.from_options({**own, **given, "resume": True})
 
     @property
     def budget_seconds(self) -> float:

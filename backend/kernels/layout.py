@@ -69,6 +69,7 @@ class Traces(NamedTuple):
 
     features: Array  # (rays, FEATURES): sums weighted by each sample's share of the ray
     surface: Array  # (rays,): ray distance at which half the light is stopped, or -1
+    spread: Array  # (rays,): standard deviation of the ray distance at which light is stopped
     samples: Array  # (rays, capacity, SAMPLE_COLUMNS); capacity is 0 outside training
     counts: Array  # (rays,) int32: samples recorded
     spans: Array  # (rays, 4) int32: lowest and highest fine row, then coarse row

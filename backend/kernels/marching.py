@@ -82,6 +82,8 @@ def march(ray: int, grid: Grid, rays: Array, knobs: Array, traces: Traces) -> No
     capacity = traces.samples.shape[1]
     coarse_sum, fine_sum = zeros(COARSE_WIDTH), zeros(FINE_WIDTH)
     transmittance, surface, ahead, count = ONE, -ONE, ZERO, 0
+    # Moments are about the first sample, or float32 would lose the spread of a far surface.
+    first, mean, square = ZERO, ZERO, ZERO
     # In a frame, all but a tile's first ray find their rows already in the cache.
     prefetched = ZERO if capacity > 0 or ray % at.TILE_PIXELS == 0 else length
     fine_low = coarse_low = i32(2**31 - 1)
@@ -120,6 +122,9 @@ def march(ray: int, grid: Grid, rays: Array, knobs: Array, traces: Traces) -> No
         weight = transmittance * alpha
         fine_sum += with_lane(fine, 0, ONE) * weight
         coarse_sum += blend_coarse(grid, brick, point, cell) * weight
+        first = distance if transmittance == ONE else first
+        mean += weight * (distance - first)
+        square += weight * (distance - first) * (distance - first)
         if transmittance - weight <= HALF < transmittance:
             inside = math.log(transmittance + transmittance) / thickness
             surface = max(distance + (inside - HALF) * step * stretch, ZERO)
@@ -141,6 +146,8 @@ def march(ray: int, grid: Grid, rays: Array, knobs: Array, traces: Traces) -> No
     store(traces.features, ray * FEATURES, coarse_sum)
     store(traces.features, ray * FEATURES + at.OPACITY, fine_sum)
     traces.surface[ray], traces.counts[ray] = surface, count
+    scale = ONE / max(lane(fine_sum, 0), f32(1e-12))
+    traces.spread[ray] = math.sqrt(max((square - mean * mean * scale) * scale, ZERO))
     traces.spans[ray, 0], traces.spans[ray, 1] = fine_low, fine_high
     traces.spans[ray, 2], traces.spans[ray, 3] = coarse_low, coarse_high
 

@@ -38,7 +38,7 @@ def lens_terms_of(cameras: Array, camera: int, x: Any, y: Any) -> Point:
 
 
 @jitable
-def _ray_through(cameras: Array, camera: int, u: Any, v: Any) -> tuple[Point, Point, Any]:
+def ray_through(cameras: Array, camera: int, u: Any, v: Any) -> tuple[Point, Point, Any]:
     """Origin, unit direction, and the cosine that turns ray distance into planar depth."""
     x = seen_x = (u - cameras[camera, at.CENTRE]) / cameras[camera, at.FOCAL]
     y = seen_y = (v - cameras[camera, at.CENTRE + 1]) / cameras[camera, at.FOCAL + 1]
@@ -56,7 +56,7 @@ def _ray_through(cameras: Array, camera: int, u: Any, v: Any) -> tuple[Point, Po
 
 
 @jitable
-def _clip(origin: Point, direction: Point, box: Array, near: Any) -> tuple[Any, Any]:
+def clip_ray(origin: Point, direction: Point, box: Array, near: Any) -> tuple[Any, Any]:
     inverse, far = reciprocal(direction), f32(1e30)
     for axis in range(3):
         low = (box[0, axis] - origin[axis]) * inverse[axis]
@@ -86,7 +86,7 @@ def probe_tile(
         return
     camera, x, y = triple(tiles.places, tile, 0)
     middle = f32(TILE / 2)
-    origin, direction, _ = _ray_through(cameras, camera, f32(x) + middle, f32(y) + middle)
+    origin, direction, _ = ray_through(cameras, camera, f32(x) + middle, f32(y) + middle)
     focal = min(cameras[camera, at.FOCAL], cameras[camera, at.FOCAL + 1])
     spread = f32(0.65 * TILE) / focal  # a pixel centre is up to 0.53 tiles from the middle
     parallel = cameras[camera, at.ORTHOGRAPHIC]
@@ -125,14 +125,14 @@ def _cast(
     camera, x, y = triple(tiles.places, tile, 0)
     u = min(f32(x + pixel % TILE) + HALF, cameras[camera, at.SIZE] - HALF)
     v = min(f32(y + pixel // TILE) + HALF, cameras[camera, at.SIZE + 1] - HALF)
-    origin, direction, cosine = _ray_through(cameras, camera, u, v)
-    near, far = _clip(origin, direction, box, tiles.starts[tile])
+    origin, direction, cosine = ray_through(cameras, camera, u, v)
+    near, far = clip_ray(origin, direction, box, tiles.starts[tile])
     # Samples lie on one lattice from the camera, wherever the tile lets the ray begin.
     near = (f32(np.int64(near / knobs[at.STEP] + ONE - phase)) + phase) * knobs[at.STEP]
     first = _inside(along(origin, direction, near), box)
     for axis in range(3):
         rays[ray, at.ORIGIN + axis], rays[ray, at.DIRECTION + axis] = first[axis], direction[axis]
-    rays[ray, at.LENGTH] = _clip(first, direction, box, ZERO)[1] if near < far else ZERO
+    rays[ray, at.LENGTH] = clip_ray(first, direction, box, ZERO)[1] if near < far else ZERO
     rays[ray, at.OFFSET], rays[ray, at.COSINE] = near, cosine
 
 

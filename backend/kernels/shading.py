@@ -132,6 +132,7 @@ def develop(
     least_opacity: Array,
     rgba: Array,
     depth: Array,
+    uncertainty: Array,
 ) -> None:
     """Writes the pixel of a ray from `cast_pixel`."""
     tile = chosen[ray // TILE_PIXELS]
@@ -146,7 +147,9 @@ def develop(
             rgba[row, column, channel] = min(max(colour, ZERO), ONE)
         rgba[row, column, 3] = min(opacity, ONE)
         is_sky = ZERO < knobs[at.SKY_DISTANCE] < traces.surface[ray] * f32(3)
-        if traces.surface[ray] >= ZERO and not is_sky:
+        to_planar = ZERO if is_sky else rays[ray, at.COSINE] * cell_size
+        uncertainty[row, column] = traces.spread[ray] * to_planar
+        if traces.surface[ray] >= ZERO:
             distance = traces.surface[ray] + rays[ray, at.OFFSET]
             distance += outputs[ray, at.DEPTH_OUTPUT] * knobs[at.DEPTH_UNIT]
-            depth[row, column] = max(distance, ZERO) * rays[ray, at.COSINE] * cell_size
+            depth[row, column] = max(distance, ZERO) * to_planar

@@ -16,7 +16,7 @@ class Adam:
         self._values = values
         self._mean, self._square = torch.zeros_like(values), torch.zeros_like(values)
 
-    def step(self, gradient: Tensor, rate: Tensor) -> None:
+    def step(self, gradient: Tensor, rate: Tensor | float) -> None:
         self._mean.lerp_(gradient, 0.1)
         self._square.lerp_(gradient.square(), 0.01)
         change = self._mean * rate

@@ -9,7 +9,8 @@ from ..core.errors import NerfLabError
 from ..kernels import layout as at
 from ..kernels.launch import Device
 from ..kernels.marching import backpropagate, march
-from .field import Marching, blank_traces
+from .canvas import blank_traces
+from .field import Marching
 from .grid import SparseGrid
 from .placement import Placement
 from .stepper import SAMPLE_CAPACITY, blank_gradient
@@ -60,6 +61,7 @@ def trace(grid: SparseGrid, rays: Tensor, knobs: Tensor, slopes: Tensor) -> dict
     return {
         "features": traces.features.cpu(),
         "surface": traces.surface.cpu(),
+        "spread": traces.spread.cpu(),
         "fine gradient": fine.values.cpu(),
         "coarse gradient": coarse.values.cpu(),
     }

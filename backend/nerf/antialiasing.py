@@ -29,7 +29,7 @@ def rays_across_pixel(camera: Camera, bounds: Floats, trained_footprint: float) 
     return max(int(min(wanted, affordable, _MAX_FACTOR)), 1)
 
 
-def filtered(rgba: Tensor, depth: Tensor, factor: int) -> tuple[Tensor, Tensor]:
+def filtered(rgba: Tensor, factor: int) -> Tensor:
     """Shrinks a frame. Light is averaged as a renderer does it: linear and premultiplied."""
     rgb, alpha = rgba[..., :3], rgba[..., 3:]
     linear = torch.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
@@ -39,9 +39,7 @@ def filtered(rgba: Tensor, depth: Tensor, factor: int) -> tuple[Tensor, Tensor]:
     alpha = image[..., 3:]
     linear = image[..., :3] / alpha.clamp(min=1e-12)
     rgb = torch.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
-    # Depth is never blended across an edge, so the ray nearest the pixel's centre gives it.
-    middle = slice(factor // 2, None, factor)
-    return torch.cat([rgb, alpha], dim=2).clamp_(0, 1), depth[middle, middle]
+    return torch.cat([rgb, alpha], dim=2).clamp_(0, 1)
 
 
 def _shrink_rows(image: Tensor, factor: int) -> Tensor:

@@ -19,7 +19,6 @@ from .placement import Placement
 _SEARCH_CELLS = 48
 _SEARCH_ROUNDS = 3
 _DEPTH_POINTS = 200_000
-_OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 # A cell needs this share of the best-seen cell's cameras, or its depth cannot be told.
 _WITNESS_SHARE, _OPEN_WITNESS_SHARE = 0.4, 0.03
 
@@ -36,15 +35,15 @@ class Hull:
         self._device, self._cameras = device, photos.cameras
         rows, columns = np.max([tile_counts(camera) for camera in photos.cameras], axis=0)
         coverage = device.zeros(len(photos.cameras), rows + 1, columns + 1, dtype=np.int32)
-        for table, covered in zip(coverage, photos.per_camera(photos.covered), strict=True):
+        for table, covered in zip(coverage, photos.coverage, strict=True):
             table[1 : 1 + covered.shape[0], 1 : 1 + covered.shape[1]] = covered
         self._coverage = coverage.cumsum_(1).cumsum_(2)
-        self.is_open = is_whole_scene(photos)
-        self._points, depths = _depth_points(photos)
-        self._near = 0.0
+        self.is_open = photos.is_whole_scene
+        self._points, depths = photos.depth_points(_DEPTH_POINTS)
+        self.near = 0.0  # in an open scene, nothing is closer to a camera than this
 
         if self.is_open:
-            self.bounds, distance, self._near = _core(self._cameras, self._points, depths)
+            self.bounds, distance, self.near = _core(self._cameras, self._points, depths)
             self._search(rounds=1)
         else:
             self.bounds = _search_box(self._cameras, self._points)
@@ -59,7 +58,7 @@ class Hull:
         witnesses = device.zeros(*(n * BRICK for n in placement.bricks), dtype=np.int32)
         device.run(
             count_witnesses, witnesses.numel(), placement.kernel_core(),
-            np.float32(self._near / placement.cell_size), np.float32(self._slack_rad),
+            np.float32(self.near / placement.cell_size), np.float32(self._slack_rad),
             placement.camera_table(self._cameras).to(device.place), self._coverage, witnesses,
         )  # fmt: skip
         likely = self._depth_cells(placement, witnesses.shape)
@@ -93,14 +92,6 @@ class Hull:
             if not self.is_open:
                 found = placement.to_scene(np.stack([cells.min(axis=0), cells.max(axis=0) + 1]))
                 self.bounds = found.clip(*self.bounds)
-
-
-def is_whole_scene(photos: Photos) -> bool:
-    """As opposed to an object on a transparent background."""
-    borders = []
-    for alpha in photos.per_camera(photos.colours[..., 3]):
-        borders += [alpha[0, :, 0], alpha[:, 0, 0], alpha[-1, :, -1], alpha[:, -1, -1]]
-    return bool((torch.cat(borders) > 0).float().mean() > _OPEN_BORDER_SHARE)
 
 
 def _median_distance(cameras: Sequence[Camera], point: Floats) -> float:
@@ -147,17 +138,3 @@ def _core(cameras: Sequence[Camera], points: Floats, depths: Floats) -> tuple[Fl
     centre = np.mean([camera.position for camera in cameras], axis=0)
     spread = _median_distance(cameras, centre) or 1.0
     return _cube(centre, 2 * spread), 1.5 * spread, 0.1 * spread
-
-
-def _depth_points(photos: Photos) -> tuple[Floats, Floats]:
-    """A sample of the depth maps: points in the scene, and their depths."""
-    if not len(photos.depths):
-        return np.zeros((0, 3)), np.zeros(0)
-    tiles = (photos.depths[:, 0] > 0).nonzero()[:, 0]
-    tiles = tiles[:: len(tiles) // _DEPTH_POINTS + 1]
-    places, depths = photos.places[tiles].cpu().numpy(), photos.depths[tiles, 0].cpu().numpy()
-    ends = np.searchsorted(places[:, 0], np.arange(len(photos.cameras) + 1))
-    return np.concatenate([
-        camera.unproject(places[start:stop, 1:] + 0.5, depths[start:stop])
-        for camera, start, stop in zip(photos.cameras, ends[:-1], ends[1:], strict=True)
-    ]), depths  # fmt: skip

@@ -15,11 +15,17 @@ class Budget:
         self.steps = 0
         self.rays, self.earlier_rays = 0, earlier_rays  # the latter in runs that this one resumes
         self.useful_rays = math.inf  # a time budget ends early once this many are drawn
+        self.skipped = 0.0  # seconds
         self._start = time.perf_counter()
+
+    def skip(self, seconds: float, steps: int, rays: int) -> None:
+        """Counts what an interrupted job used of this same budget."""
+        self.skipped, self.steps, self.rays = seconds, steps, rays
+        self.earlier_rays -= rays
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._start
+        return time.perf_counter() - self._start + self.skipped
 
     @property
     def share(self) -> float:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..core.camera import Camera
-from ..core.errors import NerfLabError
 from ..kernels import layout as at
 from .adam import Adam
 from .field import Field
@@ -20,11 +19,6 @@ class Calibration:
     """The corrections cannot drift together, so the scene keeps its brightness, place and size."""
 
     def __init__(self, field: Field, photos: Photos, refine_poses: bool, recipe: Recipe) -> None:
-        if len(field.corrections) != len(photos.cameras):
-            raise NerfLabError(
-                f"The run was trained on {len(field.corrections)} views, but its dataset now "
-                f"has {len(photos.cameras)}. Train a new run."
-            )
         device = field.device
         self._cameras, self._place = photos.cameras, device.place
         self.learns_poses = refine_poses

@@ -1,29 +1,24 @@
-"""A field in a safetensors file. The grid's rows are stored in 8 bits per value."""
+"""The fast method's model file. The grid's rows are stored in 8 bits per value."""
 
 from __future__ import annotations
 
-import json
+import functools
 import math
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
-from safetensors.torch import load_file
 from torch import Tensor
 
-from ..core.errors import NerfLabError
-from ..core.folders import replacing
 from ..kernels.launch import Device
 from ..kernels.layout import BRICK, CORRECTIONS
 from . import decoder
 from .field import Field, Marching, Scenery
 from .grid import SparseGrid
+from .model_file import read_model, write_model
 from .placement import MAX_BRICKS, Placement
 
-MODEL_FORMAT = 1
 _HIGHEST_CODE = 255
 
 
@@ -36,33 +31,19 @@ def save_field(field: Field, path: Path) -> None:
     }
     for name in ("fine", "coarse"):
         arrays[name], arrays[f"{name}_range"] = _quantised(getattr(grid.arrays, name))
-    if not all(arrays[name].isfinite().all() for name in ("decoder", "fine_range", "coarse_range")):
-        raise NerfLabError(f"Training diverged, so {path} was left as it was. Try another seed.")
-    stored = {name: array.cpu().numpy() for name, array in arrays.items()}
-    stored["cells"] = np.packbits(grid.active.flatten(1).cpu().numpy(), axis=1)
+    arrays["cells"] = torch.from_numpy(np.packbits(grid.active.flatten(1).cpu().numpy(), axis=1))
     header = {
-        "format": MODEL_FORMAT,
         **asdict(placement),
         "corner": placement.corner.tolist(),
         "scenery": asdict(field.scenery),
         "hidden": field.hidden,
         "marching": asdict(field.marching),
     }
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(stored, {"nerflab": json.dumps(header)}))
+    write_model(path, header, arrays)
 
 
 def load_field(path: Path, device: Device) -> Field:
-    if not path.is_file():
-        raise NerfLabError(f"{path} does not exist. Restore it, or train the run again.")
-    try:
-        with safe_open(path, "pt") as file:
-            header = json.loads(file.metadata()["nerflab"])
-            if header["format"] > MODEL_FORMAT:
-                raise NerfLabError(f"{path} is from a newer NeRF Lab. Upgrade to open it.")
-            return _field_from(header, load_file(path), device)
-    except (SafetensorError, LookupError, TypeError, ValueError) as error:
-        raise NerfLabError(f"{path} is damaged ({error}). Train the run again.") from error
+    return read_model(path, functools.partial(_field_from, device=device))
 
 
 def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Field:
@@ -92,9 +73,6 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
         and cells.shape[1] == BRICK**3
         and bool(((places >= 0) & (places < torch.tensor([x, y, z]))).all())
         and stored["decoder"].shape == (decoder.weight_count(hidden),)
-        and all(
-            bool(array.isfinite().all()) for array in stored.values() if array.is_floating_point()
-        )
     )
     if not sound:
         raise ValueError("its parts do not fit together")

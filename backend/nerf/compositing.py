@@ -30,3 +30,10 @@ def median_distance(density: Tensor, starts: Tensor, lengths: Tensor | float) ->
     crossing = (behind < half).sum(dim=-1, keepdim=True).clamp(max=behind.shape[-1] - 1)
     distance = starts + lengths - (behind - half) / density
     return torch.where(behind[..., -1] >= half, distance.gather(-1, crossing)[..., 0], -1.0)
+
+
+def spread_of(weights: Tensor, distances: Tensor) -> Tensor:
+    """The standard deviation of the ray distance at which light is stopped, or 0 if none is."""
+    shares = weights / weights.sum(dim=-1, keepdim=True).clamp(min=1e-12)
+    mean = (shares * distances).sum(dim=-1, keepdim=True)
+    return (shares * (distances - mean) ** 2).sum(dim=-1).sqrt()

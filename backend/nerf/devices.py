@@ -16,7 +16,9 @@ from ..kernels.launch import Device, cache_folder
 
 
 def choose_device(name: str, monitor: Monitor = SILENT) -> Device:
-    """`name` is "auto", "cpu" or "cuda"."""
+    """Where to run kernels; `name` is a key of `DEVICES`."""
+    if name == "mps":
+        raise NerfLabError("Only the classic method runs on an Apple GPU. Use --device cpu.")
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return _cpu()
     try:
@@ -26,6 +28,16 @@ def choose_device(name: str, monitor: Monitor = SILENT) -> Device:
             raise NerfLabError(f"Cannot use the GPU: {error} Use --device cpu.") from error
         monitor.note(f"Using the CPU, because the GPU cannot be used: {error}")
         return _cpu()
+
+
+def torch_device(name: str) -> torch.device:
+    """Where to run plain PyTorch."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        return torch.device("cuda" if present["cuda"] else "cpu")
+    if not present.get(name, True):
+        raise NerfLabError(f"PyTorch finds no {name} device here. Use --device cpu.")
+    return torch.device(name)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,58 +17,74 @@ from ..core.camera import Camera, Floats
 from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
 from ..images import load_depth, load_rgba8
-from ..kernels.launch import Device
+from ..kernels.launch import MAX_THREADS, Device
 from ..kernels.layout import TILE, TILE_PIXELS
 
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
+_OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 
 
 @dataclass
 class Photos:
+    """Of a large dataset, only a random share of each image's tiles is kept."""
+
     cameras: list[Camera]
     places: Tensor  # (tiles, 3) int32: camera, x, y; by camera, then row by row
     colours: Tensor  # (tiles, TILE_PIXELS, 4) uint8
     depths: Tensor  # (tiles or 0, TILE_PIXELS) planar z in scene units; 0 unknown, -1 nothing hit
     covered: Tensor  # (tiles,) bool: whether any pixel has some alpha
+    coverage: list[Tensor]  # the same for all of each camera's tiles, by row and column
+    is_whole_scene: bool = False  # as opposed to an object on a transparent background
+    are_solid: bool = False  # no pixel is transparent
     are_photographs: bool = False  # as opposed to renders, whose exposure never varies
 
     @classmethod
     def load(
-        cls, device: Device, views: Sequence[View], with_depth: bool, monitor: Monitor = SILENT
+        cls,
+        device: Device,
+        views: Sequence[View],
+        with_depth: bool,
+        monitor: Monitor = SILENT,
+        most_pixels: float = math.inf,
     ) -> Photos:
         cameras = [view.camera for view in views]
-        ends = np.cumsum([0] + [math.prod(tile_counts(camera)) for camera in cameras])
+        counts = np.array([math.prod(tile_counts(camera)) for camera in cameras])
+        share = min(most_pixels / (counts.sum() * TILE_PIXELS), 1)
+        ends = np.cumsum([0, *np.ceil(counts * share).astype(int)])
         with_depth = with_depth and any(view.depth_path for view in views)
         places = np.empty((ends[-1], 3), np.int32)
         colours = np.empty((ends[-1], TILE_PIXELS), np.uint32)
         depths = np.zeros((ends[-1] if with_depth else 0, TILE_PIXELS), np.float32)
         covered = np.empty(ends[-1], bool)
 
-        def load(index: int) -> None:
+        def load(index: int) -> tuple[Tensor, float, bool]:
             monitor.raise_if_stopped()
             own, view = slice(ends[index], ends[index + 1]), views[index]
-            places[own] = tile_places(view.camera, index)
-            colours[own] = _tiled(load_rgba8(view).view(np.uint32)[..., 0])
-            covered[own] = colours[own].max(axis=1) >> 24  # alpha is the highest byte
-            if with_depth and (depth := load_depth(view)) is not None:
-                # In our own depth maps 0 is the sky. In a sensor's, it is a hole.
-                is_ours = Path(view.depth_path or "").stem.endswith(".depth")
-                hidden = _behind_an_edge(depth)
-                depths[own] = _tiled(np.where(depth > 0, depth, np.float32(-is_ours)) * ~hidden)
+            kept = _some_of(counts[index], own.stop - own.start, seed=index)
+            rgba = load_rgba8(view)
+            tiles = _tiled(rgba.view(np.uint32)[..., 0])
+            has_alpha = tiles.max(axis=1) >> 24 > 0  # alpha is the highest byte
+            places[own], colours[own] = tile_places(view.camera, index)[kept], tiles[kept]
+            covered[own] = has_alpha[kept]
+            if with_depth and view.depth_path:
+                depths[own] = _tiled(_training_depth(view))[kept]
+            borders = np.concatenate([rgba[[0, -1], :, 3].ravel(), rgba[:, [0, -1], 3].ravel()])
+            coverage = torch.from_numpy(has_alpha).view(tile_counts(view.camera))
+            return coverage, (borders > 0).mean(), tiles.min() >> 24 == 255
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for done, _ in enumerate(pool.map(load, range(len(views))), start=1):
-                monitor.progress("Loading", done, len(views))
+        found = []
+        with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
+            for each in pool.map(load, range(len(views))):
+                found.append(each)
+                monitor.progress("Loading", len(found), len(views))
+        coverage, border_shares, solid = zip(*found, strict=True)
         return cls(
             cameras, torch.from_numpy(places),
             torch.from_numpy(colours.view(np.uint8)).view(-1, TILE_PIXELS, 4),
-            torch.from_numpy(depths), torch.from_numpy(covered),
+            torch.from_numpy(depths), torch.from_numpy(covered), list(coverage),
+            is_whole_scene=bool(np.mean(border_shares) > _OPEN_BORDER_SHARE), are_solid=all(solid),
             are_photographs=bool(covered.all()) and not any(view.depth_path for view in views),
         ).moved_to(device)  # fmt: skip
-
-    @property
-    def are_solid(self) -> bool:
-        return bool(self.covered.all() and self.colours[..., 3].amin() == 255)
 
     def moved_to(self, device: Device) -> Photos:
         moved: dict[str, Any] = {
@@ -77,11 +92,18 @@ class Photos:
         }
         return replace(self, **moved)
 
-    def per_camera(self, per_tile: Tensor) -> list[Tensor]:
-        """Splits a quantity into one (tile rows, tile columns, ...) tensor for each camera."""
-        shapes = [tile_counts(camera) for camera in self.cameras]
-        parts = per_tile.split([math.prod(shape) for shape in shapes])
-        return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
+    def depth_points(self, most: int, first_camera: int = 0) -> tuple[Floats, Floats]:
+        """A sample of the depth maps: points in the scene, and their depths."""
+        if not len(self.depths):
+            return np.zeros((0, 3)), np.zeros(0)
+        tiles = ((self.depths[:, 0] > 0) & (self.places[:, 0] >= first_camera)).nonzero()[:, 0]
+        tiles = tiles[:: len(tiles) // most + 1]
+        places, depths = self.places[tiles].cpu().numpy(), self.depths[tiles, 0].cpu().numpy()
+        ends = np.searchsorted(places[:, 0], np.arange(len(self.cameras) + 1))
+        return np.concatenate([
+            camera.unproject(places[start:stop, 1:] + 0.5, depths[start:stop])
+            for camera, start, stop in zip(self.cameras, ends[:-1], ends[1:], strict=True)
+        ]), depths  # fmt: skip
 
 
 def tile_counts(camera: Camera) -> tuple[int, int]:
@@ -93,6 +115,21 @@ def tile_places(camera: Camera, index: int = 0) -> NDArray[np.int32]:
     places = np.full((rows, columns, 3), index, np.int32)
     places[..., 1], places[..., 2] = np.arange(columns) * TILE, np.arange(rows)[:, None] * TILE
     return places.reshape(-1, 3)
+
+
+def _some_of(count: int, wanted: int, seed: int) -> Any:
+    """An index that keeps the order."""
+    if wanted == count:
+        return slice(None)
+    return np.sort(np.random.default_rng(seed).choice(count, wanted, replace=False))
+
+
+def _training_depth(view: View) -> Floats:
+    depth = load_depth(view)
+    assert depth is not None and view.depth_path
+    # In our own depth maps 0 is the sky. In a sensor's, it is a hole.
+    is_ours = view.depth_path.stem.endswith(".depth")
+    return np.where(depth > 0, depth, np.float32(-is_ours)) * ~_behind_an_edge(depth)
 
 
 def _behind_an_edge(depth: Floats) -> NDArray[np.bool_]:

@@ -19,8 +19,9 @@ from ..kernels.shading import encode, score, unencode
 from ..kernels.updates import update_line
 from .adam import Adam
 from .calibration import Calibration
+from .canvas import blank_traces
 from .decoder import Decoder
-from .field import Field, blank_traces
+from .field import Field
 from .recipe import Recipe
 from .sampler import Sampler
 

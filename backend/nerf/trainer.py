@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from ..kernels.launch import Device
 from . import decoder
 from .adam import Adam
 from .antialiasing import footprint
-from .bounds import Hull, is_whole_scene
+from .bounds import Hull
 from .budget import Budget
 from .calibration import Calibration
+from .checkpoint import save_field
 from .field import Field, Marching, Scenery
 from .grid import SparseGrid
 from .photos import Photos
@@ -34,6 +37,8 @@ _LAST_REBUILD = 0.65
 
 
 class Trainer:
+    """A `Learner`."""
+
     def __init__(
         self,
         device: Device,
@@ -44,29 +49,32 @@ class Trainer:
         refine_poses: bool = False,
         recipe: Recipe = Recipe(),  # noqa: B008
     ) -> None:
-        recipe = recipe.for_whole_scenes() if is_whole_scene(photos) else recipe
+        recipe = recipe.for_whole_scenes() if photos.is_whole_scene else recipe
         self._device, self._photos, self._budget, self._recipe = device, photos, budget, recipe
         self._rays_per_second = device.typical_rays_per_second * device.threads
         slack_rad = recipe.pose_slack_rad * refine_poses
         self.field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
+        self._first_step = budget.steps
         self._pixels = max(int(photos.covered.sum()) * layout.TILE_PIXELS, 1)
         budget.useful_rays = max(recipe.max_epochs * self._pixels, recipe.least_useful_rays)
         self._sampler = Sampler(device, photos, seed, recipe)
         self._optimiser = Adam(self.field.weights)
-        self.calibration = Calibration(self.field, photos, refine_poses, recipe)
+        self._calibration = Calibration(self.field, photos, refine_poses, recipe)
 
     def steps(self) -> Generator[None, None, None]:
-        """Yields after every step until the budget is used. There is always at least one."""
         budget, recipe = self._budget, self._recipe
-        for end in (*recipe.refinements, *recipe.prunings, 1.0):
+        ends = (*recipe.refinements, *recipe.prunings, 1.0)
+        # An interrupted run may have been saved just before the last rebuild that was due.
+        passed = sum(end <= budget.share for end in ends) if budget.skipped else 0
+        for end in ends[max(passed - 1, 0) :]:
             all_rays = budget.earlier_rays + self._expected_rays()
             # A short resumed run must not shake loose more than it has time to settle again.
             top_pace = self._expected_rays() / all_rays
-            self.stepper = stepper = Stepper(
+            stepper = Stepper(
                 self.field,
                 self._sampler,
                 self._optimiser,
-                self.calibration,
+                self._calibration,
                 self._batch(),
                 recipe.for_epochs(all_rays / self._pixels),
             )
@@ -87,6 +95,15 @@ class Trainer:
             stepper.close()
             self._rebuild(steps, may_refine=end in recipe.refinements)
 
+    def save(self, path: Path) -> dict[str, Any]:
+        save_field(self.field, path)
+        return {
+            "device": self._device.name,
+            "threads": self._device.threads,
+            "grid_vertices": len(self.field.grid.arrays.fine),
+            "cell_size": self.field.grid.placement.cell_size,
+        }
+
     def _is_time_to_rebuild(self, stepper: Stepper, end: float) -> bool:
         """Not before rays have reached every cell that matters, nor too late to pay off."""
         rays, rows = stepper.steps * stepper.batch, len(self.field.grid.arrays.fine)
@@ -94,7 +111,7 @@ class Trainer:
         return seen and end <= self._budget.share < _LAST_REBUILD
 
     def _pace(self) -> float:
-        rising = (self._budget.steps + 1) / _WARM_UP_STEPS
+        rising = (self._budget.steps - self._first_step + 1) / _WARM_UP_STEPS
         falling = (1 - self._budget.share) / (1 - self._recipe.hold)
         return max(min(rising, falling, 1.0), 0.0)
 

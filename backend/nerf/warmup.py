@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from ..core.camera import Camera, look_at
+from ..core.errors import NerfLabError
 from ..core.method import Frame
 from ..core.monitor import SILENT, Monitor
+from ..core.train_settings import TrainSettings
 from ..kernels.launch import Device
 from ..kernels.layout import TILE_PIXELS
 from .budget import Budget
+from .checkpoint import load_field
 from .devices import choose_device
 from .photos import Photos, tile_places
 from .recipe import Recipe
+from .recorder import Start
 from .trainer import Trainer
 
 
@@ -29,6 +34,28 @@ def warm_up(device: str = "auto", monitor: Monitor = SILENT) -> dict[str, Any]:
     chosen = choose_device(device, Listener())
     compile_kernels(chosen, monitor)
     return {"device": chosen.name, "notes": notes}
+
+
+def prepare_fast(
+    device: Device,
+    photos: Photos,
+    settings: TrainSettings,
+    checkpoint: Path | None,
+    may_grow: bool,
+    monitor: Monitor,
+) -> Start:
+    """Everything that comes before the budget starts."""
+    resumed = load_field(checkpoint, device) if checkpoint else None
+    before, now = len(resumed.corrections) if resumed else 0, len(photos.cameras)
+    if resumed and (before > now or (before < now and not may_grow)):
+        raise NerfLabError(
+            f"{checkpoint} was trained on {before} views, but its dataset now has {now}. "
+            "Train a new run."
+        )
+    compile_kernels(device, monitor, settings.refine_poses)
+    return lambda budget, seed: Trainer(
+        device, photos, budget, seed, resumed, settings.refine_poses
+    )
 
 
 def compile_kernels(device: Device, monitor: Monitor = SILENT, refine_poses: bool = False) -> Frame:
@@ -64,4 +91,4 @@ def _ball_photos(device: Device) -> Photos:
     covered = (places[:, 1:] == 4).all(dim=1)
     colours = (covered.byte() * 255)[:, None, None].repeat(1, TILE_PIXELS, 4)
     arrays = places, colours, torch.zeros(0, TILE_PIXELS), covered
-    return Photos(cameras, *arrays).moved_to(device)
+    return Photos(cameras, *arrays, list(covered.view(3, 3, 3))).moved_to(device)

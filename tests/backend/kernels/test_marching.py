@@ -13,8 +13,9 @@ from nerflab.backend.kernels.launch import Device
 from nerflab.backend.kernels.marching import MAX_LOG_DENSITY, backpropagate, march
 from nerflab.backend.kernels.poses import pose_slopes
 from nerflab.backend.nerf.agreement import random_grid, random_rays, trace
+from nerflab.backend.nerf.canvas import blank_traces
 from nerflab.backend.nerf.compositing import composite, median_distance, weights_from_density
-from nerflab.backend.nerf.field import Marching, blank_traces
+from nerflab.backend.nerf.field import Marching
 from nerflab.backend.nerf.grid import SparseGrid
 from nerflab.backend.nerf.placement import Placement
 from nerflab.backend.nerf.stepper import SAMPLE_CAPACITY, blank_gradient

@@ -5,7 +5,7 @@ from nerflab.backend.kernels import shading
 from nerflab.backend.kernels.launch import Device
 from nerflab.backend.kernels.updates import update_line
 from nerflab.backend.nerf import decoder
-from nerflab.backend.nerf.field import blank_traces
+from nerflab.backend.nerf.canvas import blank_traces
 from nerflab.backend.nerf.stepper import blank_gradient
 
 CPU = Device(threads=2)

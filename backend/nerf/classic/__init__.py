@@ -1,0 +1,1 @@
+"""NeRF as Mildenhall et al. published it in 2020, in plain PyTorch: the readable reference."""

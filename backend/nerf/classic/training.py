@@ -1,0 +1,104 @@
+"""Trains the classic method: Adam on the squared error of both networks' colours."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core.train_settings import TrainSettings
+from ...kernels.launch import Device
+from ...kernels.layout import TILE, TILE_PIXELS
+from ..adam import Adam
+from ..bounds import Hull
+from ..budget import Budget
+from ..devices import torch_device
+from ..photos import Photos
+from ..recorder import Start
+from .field import ClassicField, Rays, Space
+
+_SECONDS_FOR_PUBLISHED = 3600
+_RAYS_PER_DRAW = 2**16
+_WARM_UP_STEPS = 50
+
+
+def prepare_classic(
+    cpu: Device, photos: Photos, settings: TrainSettings, checkpoint: Path | None
+) -> Start:
+    place = torch_device(settings.device)
+    if checkpoint:
+        field = ClassicField.load(checkpoint, place)
+    else:
+        hull = Hull(cpu, photos)
+        has_time = place.type != "cpu" and settings.budget_seconds >= _SECONDS_FOR_PUBLISHED
+        automatic = "published" if has_time else "small"
+        network = automatic if settings.network == "auto" else settings.network
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(settings.seed)
+            field = ClassicField(network, Space(hull.bounds, hull.near), photos.are_solid, place)
+    return lambda budget, seed: ClassicTrainer(field, photos, budget, seed)
+
+
+class ClassicTrainer:
+    """A `Learner`."""
+
+    def __init__(self, field: ClassicField, photos: Photos, budget: Budget, seed: int) -> None:
+        self.field, self._photos, self._budget = field, photos, budget
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def steps(self) -> Generator[None, None, None]:
+        field, budget = self.field, self._budget
+        parameters = list(field.networks.parameters())
+        optimisers = [Adam(parameter.data) for parameter in parameters]
+        for step, (rays, rgba) in enumerate(self._batches(), start=1):
+            # Behind a random background, only the right opacity gives the right colour.
+            background = torch.rand(len(rgba), 3, generator=self._generator).to(field.place)
+            truth = torch.lerp(background, rgba[:, :3], rgba[:, 3:])
+            losses = [
+                (each.colour + (1 - each.weights.sum(1, keepdim=True)) * background - truth) ** 2
+                for each in field.trace(rays, field.solid, self._generator)
+            ]
+            gradients = torch.autograd.grad(torch.stack(losses).mean(), parameters)
+            # A run that is trained further goes on at the rate that it ended with.
+            fall = 1 if budget.earlier_rays else min(budget.share, 1)
+            rate = field.preset.first_rate * 0.1**fall * min(step / _WARM_UP_STEPS, 1)
+            for optimiser, gradient in zip(optimisers, gradients, strict=True):
+                optimiser.step(gradient, rate)
+            budget.steps += 1
+            budget.rays += len(rgba)
+            yield
+            if budget.share >= 1:
+                return
+
+    def save(self, path: Path) -> dict[str, Any]:
+        self.field.save(path)
+        device = {"device": self.field.place.type, "threads": torch.get_num_threads()}
+        return {**device, "network": self.field.network}
+
+    def _batches(self) -> Iterator[tuple[Rays, Tensor]]:
+        """Pixels drawn evenly from all images, apart from those that miss the scene's box."""
+        field = self.field
+        while True:
+            rays, rgba = self._draw()
+            hits = (rays.near < rays.far).nonzero()[:, 0]
+            shuffled = hits[torch.randperm(len(hits), generator=self._generator)]
+            for chosen in shuffled.split(field.preset.batch):
+                yield rays.select(chosen, field.place), rgba[chosen].to(field.place)
+
+    def _draw(self) -> tuple[Rays, Tensor]:
+        photos = self._photos
+        count = len(photos.places) * TILE_PIXELS
+        drawn = torch.randint(count, (_RAYS_PER_DRAW,), generator=self._generator).sort().values
+        tiles, inside = drawn // TILE_PIXELS, drawn % TILE_PIXELS
+        pixels = photos.places[tiles, 1:] + torch.stack([inside % TILE, inside // TILE], dim=1)
+        counts = photos.places[tiles, 0].bincount(minlength=len(photos.cameras)).tolist()
+        parts = [
+            self.field.space.rays(c, np.minimum(own.numpy(), [c.width - 1, c.height - 1]) + 0.5)
+            for c, own in zip(photos.cameras, pixels.split(counts), strict=True)
+        ]
+        rays = Rays(*map(torch.cat, zip(*parts, strict=True)))
+        return rays, photos.colours[tiles, inside] / 255

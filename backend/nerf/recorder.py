@@ -1,0 +1,92 @@
+"""Keeps the monitor, the preview and the run folder up to date while a model learns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..core.method import Method
+from ..core.monitor import Monitor
+from ..core.run import PREVIEW_FILE, Run
+from ..images import write_png
+from .budget import Budget
+from .model_file import diverged
+from .validation import Validation
+
+_REPORT_SECONDS = 0.2
+_PREVIEW_SECONDS = 3.0
+_PREVIEW_SHARE = 0.05  # of the time, at most
+_CHECKPOINT_SECONDS = 22.0  # with a rebuild and the saving itself, still under 30
+_COLLAPSE = 0.55  # of the saved model's PSNR; healthy training never falls this far
+
+
+class Learner(Protocol):
+    @property
+    def field(self) -> Method: ...
+
+    def steps(self) -> Generator[None, None, None]:
+        """Yields after every step until the budget is used. There is always at least one."""
+
+    def save(self, path: Path) -> dict[str, Any]:
+        """Returns statistics of the model and of the device."""
+
+
+Start = Callable[[Budget, int], Learner]  # the number is a seed
+
+
+class Recorder:
+    def __init__(
+        self, run: Run, learner: Learner, budget: Budget, validation: Validation, monitor: Monitor
+    ) -> None:
+        self._run, self._learner, self._budget = run, learner, budget
+        self._validation, self._monitor = validation, monitor
+        self._earlier_steps = run.statistics.get("total_steps", 0) - budget.steps
+        self._earlier_seconds = run.curve[-1]["seconds"] - budget.skipped if run.curve else 0.0
+        self._next_report = 0.0
+        self._next_preview = self._next_checkpoint = budget.skipped + 1
+
+    def report(self) -> None:
+        now = self._budget.seconds
+        if now >= min(self._next_preview, self._next_checkpoint):
+            self._record(now, saves=now >= self._next_checkpoint)
+        elif now >= self._next_report:
+            self._next_report = now + _REPORT_SECONDS
+            self._show()
+
+    def finish(self) -> None:
+        self._record(self._budget.seconds, saves=True)
+
+    def _record(self, now: float, saves: bool) -> None:
+        run, budget = self._run, self._budget
+        score, preview = self._validation.check(self._learner.field)
+        cost = budget.seconds - now
+        self._next_preview = now + max(_PREVIEW_SECONDS, now / 200, cost / _PREVIEW_SHARE)
+        seconds, step = self._earlier_seconds + now, self._earlier_steps + budget.steps
+        run.curve.append({"seconds": seconds, "step": step, "psnr": score})
+        if saves:
+            self._next_checkpoint = now + _CHECKPOINT_SECONDS
+            self._save(now, step, score)
+        write_png(run.folder / PREVIEW_FILE, preview)
+        self._show(psnr=score, curve=run.curve, preview=str(run.folder / PREVIEW_FILE))
+
+    def _show(self, **details: Any) -> None:
+        share, total = min(self._budget.share, 1), self._budget.total
+        self._monitor.progress("Training", share * total, total, **details)
+
+    def _save(self, seconds: float, step: int, score: float) -> None:
+        run, budget = self._run, self._budget
+        if not score >= _COLLAPSE * run.statistics.get("psnr", 0):
+            raise diverged(run.model_path)
+        run.bounds = self._learner.field.bounds.tolist()
+        run.statistics |= self._learner.save(run.model_path) | {
+            "finished": budget.share >= 1,
+            "training_seconds": seconds,
+            "steps": budget.steps,
+            "total_steps": step,
+            "rays": budget.rays,
+            "total_rays": budget.earlier_rays + budget.rays,
+            "psnr": score,
+            "psnr_split": self._validation.split,
+        }
+        run.save()

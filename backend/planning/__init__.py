@@ -1,0 +1,1 @@
+"""Chooses the views that would teach a run most."""
