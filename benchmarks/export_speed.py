@@ -77,7 +77,7 @@ def export(folder, views, side, samples):
 
     started = time.perf_counter()
     out = Path(tempfile.mkdtemp(dir=folder))
-    export_file(folder / "scene.blend", out, settings_for(views, side, samples))
+    export_file(folder / "scene.blend", out, vars(settings_for(views, side, samples)))
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     return {"seconds": seconds, "peak_mb": peak / (2**20 if sys.platform == "darwin" else 2**10)}

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..backend.core.dataset import SPLITS
-from ..backend.core.errors import NerfLabError
+from ..backend.core.errors import BusyError, NerfLabError
 from ..backend.core.folders import is_litter, is_vacant, locked, replacing, require_vacant
 from ..backend.core.monitor import SILENT, Monitor
 from .record import RECORD_FILE, Record, read_record
@@ -59,9 +59,7 @@ def in_turn(out: Path, monitor: Monitor) -> Iterator[None]:
             try:
                 held.enter_context(locked(out, _TURN_LOCK))
                 break
-            except NerfLabError as error:
-                if not isinstance(error.__cause__, BlockingIOError):
-                    raise
+            except BusyError:
                 monitor.raise_if_stopped()
                 time.sleep(_POLL_SECONDS)
         yield
@@ -76,7 +74,7 @@ def claimed(out: Path, shard: Shard, monitor: Monitor) -> Iterator[None]:
             with in_turn(out, monitor):
                 running = _running_jobs(out)
                 if any(not name.endswith(suffix) for name in running):
-                    raise NerfLabError(
+                    raise BusyError(
                         f"Another job is writing to {out}, and is not one of the same set of "
                         "shards. Wait for it, or choose another folder."
                     )
@@ -118,8 +116,6 @@ def _running_jobs(out: Path) -> list[str]:
             with locked(out, f"{OWN_FOLDER}/{path.name}"):
                 pass
             path.unlink()
-        except NerfLabError as error:
-            if not isinstance(error.__cause__, BlockingIOError):
-                raise
+        except BusyError:
             running.append(path.name)
     return running

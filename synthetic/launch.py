@@ -42,7 +42,6 @@ def export_file(
     scene: Path, out: Path, options: Mapping[str, Any], monitor: Monitor = SILENT
 ) -> dict[str, Any]:
     """Renders a scene file into a dataset folder. `options` holds only the settings given."""
-    options = vars(options) if isinstance(options, ExportSettings) else options
     return _run(scene, export_order(out, settings_for(out.absolute(), options)), monitor)
 
 

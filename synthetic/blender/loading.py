@@ -1,4 +1,4 @@
-"""Opens a scene file in the worker's own Blender. Nothing in the file is run."""
+"""Opens a scene file in the worker's own Blender. Nothing in the file is run or written to."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import bpy
 
 from ...backend.core.errors import NerfLabError
+from .caches import caches_redirected
 from .subject import imported_results
 
 _OLDEST_BLENDER = (4, 5)
@@ -25,7 +26,8 @@ def open_scene(path: Path) -> None:
         )
     try:
         if path.suffix.lower() == ".blend":
-            bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
+            with caches_redirected():
+                bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
         else:
             start_empty()
             bpy.ops.import_scene.gltf(filepath=str(path), disable_bone_shape=True)

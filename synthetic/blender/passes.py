@@ -127,6 +127,7 @@ def is_whole(path: Path) -> bool:
             png.seek(max(path.stat().st_size - len(_PNG_END), 0))
             return png.read() == _PNG_END
     file = oiio.ImageInput.open(str(path))
+    oiio.geterror()  # or it prints the reason on exit
     return bool(file) and file.read_scanline(file.spec().height - 1, 0) is not None
 
 

@@ -74,6 +74,8 @@ def _switch_off_spoilers(scene: Any) -> list[str]:
         ("OSL scripts", scene.cycles, "shading_system", True),
         ("the render cache", render, "use_render_cache", False),
     ]
+    if bpy.app.version >= (5, 2):  # it writes beside the textures
+        spoilers.append(("the texture cache", render, "use_auto_generate_texture_cache", False))
     found = []
     for name, owner, switch, matters in spoilers:
         if getattr(owner, switch) and matters:

@@ -9,8 +9,9 @@ import pytest
 from nerflab.backend.core.monitor import SILENT
 from nerflab.backend.core.readers import read_cameras
 from nerflab.synthetic.blender.export import export_open
-from nerflab.synthetic.blender.loading import start_empty
+from nerflab.synthetic.blender.loading import open_scene, start_empty
 from nerflab.synthetic.blender.shading import node_tree_of
+from nerflab.synthetic.record import settings_for
 from nerflab.synthetic.settings import ExportSettings
 from PIL import Image
 
@@ -97,19 +98,32 @@ class Workshop:
         self.scene.frame_start, self.scene.frame_end = min(values_by_frame), max(values_by_frame)
         self.scene.frame_set(self.scene.frame_start)
 
-    def settings(self, **options):
+    def options(self, **options):
         tiny = {"train_views": 2, "val_views": 0, "test_views": 0, "samples": 2}
-        return ExportSettings(**{**tiny, "resolution": (24, 24), **options})
+        return {**tiny, "resolution": (24, 24), **options}
+
+    def settings(self, **options):
+        return ExportSettings(**self.options(**options))
 
     def save(self, name="scene.blend"):
         bpy.ops.wm.save_as_mainfile(filepath=str(self.folder / name))
         return self.folder / name
+
+    def reopen(self):
+        open_scene(self.folder / "scene.blend")
+        return self
 
     def export(self, out=None, monitor=SILENT, **options):
         """In this process, which is quick but uses the scene up."""
         out = out or self.folder / f"dataset{next(self._numbers)}"
         settings = self.settings(**options)
         return self.read(export_open(bpy.context, out, settings, monitor, "the scene"))
+
+    def resume(self, out, **given):
+        """With the export's own settings, on the saved scene."""
+        self.reopen()
+        settings = settings_for(out, {"resume": True, **given})
+        return self.read(export_open(bpy.context, out, settings, SILENT, "the scene"))
 
     def read(self, result):
         return Exported(Path(result["dataset"]), result)

@@ -20,7 +20,7 @@ def test_a_factory_scene_under_an_odd_path_runs_none_of_its_scripts(shop):
     path = shop.save("scène 場景 #1.blend")
     before = path.read_bytes()
     out = shop.folder / "données набор #{1}" / "v1.0"
-    exported = shop.read(export_file(path, out, shop.settings(samples=None)))
+    exported = shop.read(export_file(path, out, shop.options(samples=None)))
     np.testing.assert_allclose(np.abs(exported.surface()).max(1), 1, atol=1e-4)
     assert not (shop.folder / "ran").exists() and "not run" in exported.notes
     assert path.read_bytes() == before
@@ -30,7 +30,7 @@ def test_a_factory_scene_under_an_odd_path_runs_none_of_its_scripts(shop):
 def test_a_gltf_model_is_lit(shop, name, kind):
     shop.add("uv_sphere", radius=0.02)
     bpy.ops.export_scene.gltf(filepath=str(shop.folder / name), export_format=kind)
-    exported = shop.read(export_file(shop.folder / name, shop.folder / "out", shop.settings()))
+    exported = shop.read(export_file(shop.folder / name, shop.folder / "out", shop.options()))
     rgba = exported.image()
     assert 120 < rgba[rgba[..., 3] == 255, :3].mean() < 240
 
@@ -43,7 +43,7 @@ def test_a_gltf_model_without_its_texture_is_refused(shop):
     bpy.ops.export_scene.gltf(filepath=str(shop.folder / "m.gltf"), export_format="GLTF_SEPARATE")
     (shop.folder / "skin.png").unlink()
     with pytest.raises(NerfLabError, match=r"skin\.png"):
-        export_file(shop.folder / "m.gltf", shop.folder / "out", shop.settings())
+        export_file(shop.folder / "m.gltf", shop.folder / "out", shop.options())
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_bad_scene_gives_one_message_and_no_folder(shop, name):
     (shop.folder / "odd.gltf").write_text('{"asset": {"version": "2.0"}, "nodes": [{"mesh": 3}]}')
     (shop.folder / "m.obj").touch()
     with pytest.raises(NerfLabError, match=name) as raised:
-        export_file(shop.folder / name, shop.folder / "out", shop.settings())
+        export_file(shop.folder / name, shop.folder / "out", shop.options())
     assert "\n" not in str(raised.value) and not (shop.folder / "out").exists()
 
 
@@ -66,7 +66,7 @@ def test_a_folder_of_other_files_is_left_alone(shop, resume):
     path = shop.save()
     before = shop.files(shop.folder)
     with pytest.raises(NerfLabError, match="other files"):
-        export_file(path, shop.folder, shop.settings(resume=resume))
+        export_file(path, shop.folder, shop.options(resume=resume))
     assert shop.files(shop.folder) == before
 
 

@@ -155,7 +155,7 @@ def test_only_a_scene_with_no_light_at_all_is_lit(shop):
 def test_eevee_gives_the_same_passes(shop):
     shop.add("plane", "Sheet", size=2, glow=LINEAR, rotation=(0.2, 0, 0))
     shop.camera(shift_x=0.1)
-    path, settings = shop.save(), shop.settings(rig="cameras", engine="eevee", samples=16)
+    path, settings = shop.save(), shop.options(rig="cameras", engine="eevee", samples=16)
     eevee = shop.read(export_file(path, shop.folder / "eevee", settings))
     cycles = shop.export(rig="cameras", samples=16)
     for suffix, tolerance in {

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import bpy
 import pytest
 from nerflab.backend.core.errors import CancelledError, NerfLabError
@@ -107,3 +110,47 @@ def test_two_jobs_cannot_write_one_folder(shop):
     out = shop.folder / "out"
     with claimed(out, Shard(), Monitor()), pytest.raises(NerfLabError, match="Another job"):
         shop.export(out, resume=True)
+
+
+def test_a_moved_export_resumes_with_its_own_settings_and_poses(shop):
+    shop.add("monkey")
+    shop.save()
+    poses = shop.export(train_views=3, test_views=1).folder
+    options = {"rig": "file", "poses": str(poses), "resolution": (16, 12), "hdr": True, "seed": 4}
+    unbroken = shop.files(shop.reopen().export(**options).folder)
+    with pytest.raises(CancelledError):
+        shop.reopen().export(shop.folder / "out", StopAfterTwo(), **options)
+    shutil.rmtree(poses)
+    moved = (shop.folder / "out").rename(shop.folder / "moved")
+    with pytest.raises(NerfLabError, match="seed was 4 and is now 0"):
+        shop.resume(moved, seed=0)
+    assert shop.files(shop.resume(moved, resolution=(16, 12)).folder) == unbroken
+
+
+@pytest.mark.parametrize("suffix", [".png", ".depth.exr"])
+def test_a_file_that_was_cut_short_is_rendered_again(shop, interrupted, suffix):
+    path = interrupted / f"train/train_0001{suffix}"
+    whole = path.read_bytes()
+    for length in (0, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        shop.resume(interrupted)
+        assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda record: [], "damaged"),
+        (lambda record: record | {"format": 2}, "newer"),
+        (lambda record: record | {"settings": None}, "damaged"),
+        (
+            lambda record: record | {"added_views": [record["views"][0] | {"split": ".."}]},
+            "damaged",
+        ),
+    ],
+)
+def test_a_bad_record_is_named(shop, interrupted, damage, message):
+    path = interrupted / "nerflab/export.json"
+    path.write_text(json.dumps(damage(json.loads(path.read_text()))))
+    with pytest.raises(NerfLabError, match=rf"export\.json .*{message}"):
+        shop.resume(interrupted)
