@@ -9,7 +9,8 @@ from typing import Any
 from .backend.core.camera import Camera
 from .backend.core.errors import NerfLabError
 from .backend.core.improve_settings import ImproveSettings
-from .backend.core.monitor import Monitor
+from .backend.core.monitor import SILENT, Monitor
+from .backend.core.resuming import claimed_run
 from .backend.core.run import Run
 from .backend.core.train_settings import TrainSettings
 from .synthetic.launch import add_views
@@ -23,17 +24,25 @@ def improve_run(
     monitor: Monitor,
 ) -> dict[str, Any]:
     """`training` holds the train settings that the user gave."""
-    run = Run.open(folder)
+    run, added = Run.open(folder), []
     device = TrainSettings.resuming(run.settings, training).device
     if not scene.is_file():
         raise NerfLabError(f"There is no file {scene}. Give the scene of {run.dataset}.")
-    from .backend.nerf.training import train_run
-    from .backend.planning.next_views import plan_next_views
-
-    before = len(run.read_dataset().splits["train"])
     if settings.views:
+        from .backend.planning.next_views import plan_next_views
+
         planned = plan_next_views(str(folder), settings.views, device, monitor)["cameras"]
-        add_views(scene, run.dataset, [Camera.from_json(each) for each in planned], monitor)
-    added = len(run.read_dataset().splits["train"]) - before
-    trained = train_run(run.dataset, folder, {**training, "resume": True}, monitor, may_grow=True)
-    return {**trained, "dataset": str(run.dataset), "added_views": added}
+        cameras = [Camera.from_json(each) for each in planned]
+        added = add_views(scene, run.dataset, cameras, monitor)["added"]
+    trained = train_on(str(folder), training, monitor)
+    return {**trained, "dataset": str(run.dataset), "added_views": len(added)}
+
+
+def train_on(run: str, training: Mapping[str, Any], monitor: Monitor = SILENT) -> dict[str, Any]:
+    """A worker's task: resumes a run whose dataset has gained training views."""
+    from .backend.nerf.training import train_run
+
+    folder = Path(run)
+    dataset = Run.open(folder).dataset
+    with claimed_run(dataset, folder, {**training, "resume": True}) as (claimed, settings):
+        return train_run(dataset, claimed, settings, monitor, may_grow=True)

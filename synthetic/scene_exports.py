@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .settings import ExportSettings
 
-OBJECT_SCENES = ("demo", "texture", "thin", "metal", "glass")
+OBJECT_SCENES = ("demo", "texture", "thin", "metal", "glass", "cabinet")
 LANDMARK_COLLECTION = "Landmark"
 
 SCENE_EXPORTS: dict[str, ExportSettings] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -103,3 +104,14 @@ def look_at(position: Floats, target: Floats) -> Floats:
     pose = np.eye(4)
     pose[:3] = np.stack([right, np.cross(back, right), back, position], axis=1)
     return pose
+
+
+def focus_of(cameras: Sequence[Camera]) -> Floats:
+    """The point nearest to all the optical axes."""
+    positions = np.array([camera.position for camera in cameras])
+    across = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
+    # Parallel axes meet nowhere, so a weak prior puts it a few camera spreads ahead.
+    ahead = np.mean([camera.forward for camera in cameras], axis=0)
+    guess = positions.mean(axis=0) + ahead * (3 * np.ptp(positions, axis=0).max() or 1)
+    pull = np.einsum("nij,nj->i", across, positions - guess) / len(cameras)
+    return guess + np.linalg.solve(across.mean(axis=0) + 1e-3 * np.eye(3), pull)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.camera import Camera, Floats
+from ..core.camera import Camera, Floats, focus_of
 from ..core.errors import NerfLabError
-from ..kernels.hull import contract_point, count_witnesses
+from ..kernels.hull import count_witnesses
 from ..kernels.launch import Device
 from ..kernels.layout import BRICK
 from .photos import Photos, tile_counts
@@ -69,10 +69,8 @@ class Hull:
         """The cells at or next to a point of the depth maps."""
         device = self._device
         marked = torch.zeros(1, *shape, device=device.place)
-        points = torch.from_numpy(placement.to_cells(self._points)).float().to(device.place)
-        device.run(contract_point, len(points), placement.kernel_core(), points)
-        if len(points):
-            cells = points.flip(1).floor().long()
+        cells = placement.cells_at(device, self._points).flip(1)
+        if len(cells):
             cells = cells[((cells >= 0) & (cells < cells.new_tensor(shape))).all(dim=1)]
             marked[0][cells.unbind(dim=1)] = 1
             marked = torch.max_pool3d(marked, 3, 1, 1)
@@ -98,17 +96,6 @@ def _median_distance(cameras: Sequence[Camera], point: Floats) -> float:
     return float(np.median([np.linalg.norm(camera.position - point) for camera in cameras]))
 
 
-def _focus(cameras: Sequence[Camera]) -> Floats:
-    """The point nearest to all the optical axes."""
-    positions = np.array([camera.position for camera in cameras])
-    across = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
-    # Parallel axes meet nowhere, so a weak prior puts it a few camera spreads ahead.
-    ahead = np.mean([camera.forward for camera in cameras], axis=0)
-    guess = positions.mean(axis=0) + ahead * (3 * np.ptp(positions, axis=0).max() or 1)
-    pull = np.einsum("nij,nj->i", across, positions - guess) / len(cameras)
-    return guess + np.linalg.solve(across.mean(axis=0) + 1e-3 * np.eye(3), pull)
-
-
 def _cube(centre: Floats, half: float) -> Floats:
     return centre + np.array([[-1.0], [1.0]]) * half
 
@@ -118,7 +105,7 @@ def _search_box(cameras: Sequence[Camera], points: Floats) -> Floats:
         box = np.quantile(points, [0.001, 0.999], axis=0)
         # Depth misses volumes and shows glass at its front, so leave room around it.
         return box + _cube(np.zeros(3), 0.25 * np.ptp(box, axis=0).max())
-    focus = _focus(cameras)
+    focus = focus_of(cameras)
     return _cube(focus, _median_distance(cameras, focus))
 
 
@@ -130,7 +117,7 @@ def _core(cameras: Sequence[Camera], points: Floats, depths: Floats) -> tuple[Fl
         extent = np.ptp(box, axis=0)
         half = np.maximum(0.55 * extent, max(0.2 * extent.max(), 0.1 * typical))
         return box.mean(axis=0) + np.stack([-half, half]), typical, 0.7 * least
-    focus = _focus(cameras)
+    focus = focus_of(cameras)
     distance = _median_distance(cameras, focus) or 1.0
     facing = np.mean([(focus - c.position) @ c.forward > 0.5 * distance for c in cameras])
     if facing > 0.7:

@@ -13,7 +13,7 @@ from ..core.camera import Floats
 from ..kernels import layout
 from ..kernels.contraction import HORIZON
 from ..kernels.launch import Device
-from ..kernels.layout import BRICK, BRICK_SIDE, COARSE_WIDTH, FINE_WIDTH, LINE, Grid
+from ..kernels.layout import BRICK, BRICK_SIDE, COARSE_WIDTH, FINE_WIDTH, LINE, Grid, f32
 from ..kernels.resampling import inherit_cells, inherit_values
 from .placement import Placement
 
@@ -122,6 +122,25 @@ class SparseGrid:
         device.run(inherit_values, len(new.places), self.arrays, new.places, shrink, new.arrays)
         density = new.arrays.fine[:, 0]
         density -= (density - faint).clamp_(0, math.log(zoom))
+        return new
+
+    def grown(self, cells: Tensor, log_density: float) -> SparseGrid:
+        """The same field, and also `cells` (N, 3: x, y, z) and their neighbours, which start plain."""
+        device, shape = self.device, self.places.new_tensor(self.placement.bricks[::-1]) * BRICK
+        cells = cells[((cells >= 1) & (cells < shape - 1)).all(dim=1)]
+        bricks = self.arrays.bricks[(cells // BRICK).flip(1).unbind(dim=1)]
+        present = self.active[(bricks.clamp(min=0), *(cells % BRICK).flip(1).unbind(dim=1))]
+        around = torch.ones(3, 3, 3, device=device.place).nonzero() - 1
+        cells = (cells[(bricks < 0) | ~present, None] + around).view(-1, 3)
+        places = torch.cat([self.places, cells // BRICK])
+        keys, slots = _memory_keys(places, self.placement.bricks)[0].unique(return_inverse=True)
+        distinct = places.new_zeros(len(keys), 3).index_copy_(0, slots, places)
+        active = self.active.new_zeros(len(keys), BRICK, BRICK, BRICK)
+        active[slots[: len(self.places)]] = self.active
+        active[(slots[len(self.places) :], *(cells % BRICK).flip(1).unbind(dim=1))] = True
+        new = SparseGrid(device, self.placement, distinct, active)
+        new.arrays.fine[:, 0] = log_density
+        device.run(inherit_values, len(new.places), self.arrays, new.places, f32(1), new.arrays)
         return new
 
     def _blank_rows(self, rows: Tensor, width: int) -> Tensor:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -92,18 +93,32 @@ class Photos:
         }
         return replace(self, **moved)
 
+    def pixel_places(self, pixels: Tensor) -> NDArray[np.int32]:
+        """Camera, x and y of each tile * TILE_PIXELS + pixel."""
+        places, inside = self.places[pixels // TILE_PIXELS], pixels % TILE_PIXELS
+        places[:, 1:] += torch.stack([inside % TILE, inside // TILE], dim=1)
+        sizes = np.array([(len(self.cameras), c.width, c.height) for c in self.cameras], np.int32)
+        found = places.cpu().numpy()
+        return np.minimum(found, sizes[found[:, 0]] - 1)
+
+    def per_camera(self, places: NDArray[np.int32]) -> Iterator[tuple[Camera, slice, Floats]]:
+        """Each camera, its rows of the sorted `places`, and the centres of those pixels."""
+        ends = np.searchsorted(places[:, 0], np.arange(len(self.cameras) + 1))
+        for camera, (start, stop) in zip(self.cameras, itertools.pairwise(ends), strict=True):
+            yield camera, slice(start, stop), places[start:stop, 1:] + 0.5
+
     def depth_points(self, most: int, first_camera: int = 0) -> tuple[Floats, Floats]:
         """A sample of the depth maps: points in the scene, and their depths."""
         if not len(self.depths):
             return np.zeros((0, 3)), np.zeros(0)
-        tiles = ((self.depths[:, 0] > 0) & (self.places[:, 0] >= first_camera)).nonzero()[:, 0]
-        tiles = tiles[:: len(tiles) // most + 1]
-        places, depths = self.places[tiles].cpu().numpy(), self.depths[tiles, 0].cpu().numpy()
-        ends = np.searchsorted(places[:, 0], np.arange(len(self.cameras) + 1))
-        return np.concatenate([
-            camera.unproject(places[start:stop, 1:] + 0.5, depths[start:stop])
-            for camera, start, stop in zip(self.cameras, ends[:-1], ends[1:], strict=True)
-        ]), depths  # fmt: skip
+        first_tile = int((self.places[:, 0] < first_camera).sum())
+        depths = self.depths[first_tile:].view(-1)
+        # An odd stride visits every place within a tile.
+        stride = int(torch.count_nonzero(depths[::TILE_PIXELS] > 0)) * TILE_PIXELS // most | 1
+        pixels = (depths[::stride] > 0).nonzero()[:, 0] * stride + first_tile * TILE_PIXELS
+        sampled = self.depths.view(-1)[pixels].cpu().numpy()
+        parts = self.per_camera(self.pixel_places(pixels))
+        return np.concatenate([c.unproject(xy, sampled[own]) for c, own, xy in parts]), sampled
 
 
 def tile_counts(camera: Camera) -> tuple[int, int]:

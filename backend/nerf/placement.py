@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from ..core.camera import Camera, Floats
+from ..kernels.hull import contract_point
+from ..kernels.launch import Device
 from ..kernels.layout import BRICK
 
 MAX_BRICKS = 320**3  # in the dense index
@@ -50,6 +52,12 @@ class Placement:
 
     def to_scene(self, points: Floats) -> Floats:
         return points * self.cell_size + self.corner
+
+    def cells_at(self, device: Device, points: Floats) -> Tensor:
+        """The x, y and z of the cell that holds each point of the scene, which may be outside."""
+        places = torch.from_numpy(self.to_cells(points)).float().to(device.place)
+        device.run(contract_point, len(places), self.kernel_core(), places)
+        return places.floor().long()
 
     def kernel_core(self) -> tuple[np.float32, ...]:
         return tuple(map(np.float32, self.core))

@@ -34,6 +34,7 @@ _ENOUGH_STEPS = 1200
 _WARM_UP_STEPS = 10
 _MIN_STAGE_STEPS = 24
 _LAST_REBUILD = 0.65
+_POINTS_OF_NEW_VIEWS = 2_000_000
 
 
 class Trainer:
@@ -54,6 +55,8 @@ class Trainer:
         self._rays_per_second = device.typical_rays_per_second * device.threads
         slack_rad = recipe.pose_slack_rad * refine_poses
         self.field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
+        if len(self.field.corrections) < len(photos.cameras):
+            self._take_in_new_views()
         self._first_step = budget.steps
         self._pixels = max(int(photos.covered.sum()) * layout.TILE_PIXELS, 1)
         budget.useful_rays = max(recipe.max_epochs * self._pixels, recipe.least_useful_rays)
@@ -150,6 +153,15 @@ class Trainer:
         scenery = Scenery(hull.pixel_size, widest, self._photos.are_solid)
         corrections = self._device.zeros(len(cameras), layout.CORRECTIONS)
         return Field(grid, weights, recipe.hidden, marching, scenery, corrections)
+
+    def _take_in_new_views(self) -> None:
+        """They show surfaces that were hidden from the earlier views, and so have no cells."""
+        field, known = self.field, len(self.field.corrections)
+        points, _ = self._photos.depth_points(_POINTS_OF_NEW_VIEWS, first_camera=known)
+        cells = field.grid.placement.cells_at(self._device, points)
+        self.field = field.with_grid(field.grid.grown(cells, self._recipe.surface_density))
+        self.field.corrections = self._device.zeros(len(self._photos.cameras), layout.CORRECTIONS)
+        self.field.corrections[:known] = field.corrections
 
     def _rebuild(self, steps: int, may_refine: bool) -> None:
         """Keeps the cells that are dense enough to matter and next to one that rays have seen."""

@@ -1,4 +1,4 @@
-"""Built-in procedural scenes: the demo, four objects that are each hard in their own way, and
+"""Built-in procedural scenes: the demo, five objects that are each hard in their own way, and
 two whole scenes."""
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from ...backend.core.camera import look_at
 from ...backend.core.errors import NerfLabError
 from ...backend.core.monitor import SILENT, Monitor
 from ..scene_exports import OBJECT_SCENES
+from .cabinet import cabinet
 from .cameras import add_camera
 from .loading import start_empty
 from .modelling import ball, box, cone, monkey, patterned, plain, ring, wires
@@ -136,6 +137,7 @@ SCENES: dict[str, Callable[[Any], None]] = {
     "thin": _thin,
     "metal": _metal,
     "glass": _glass,
+    "cabinet": cabinet,
     "room": room,
     "landscape": landscape,
 }

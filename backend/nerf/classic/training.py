@@ -6,13 +6,12 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ...core.train_settings import TrainSettings
 from ...kernels.launch import Device
-from ...kernels.layout import TILE, TILE_PIXELS
+from ...kernels.layout import TILE_PIXELS
 from ..adam import Adam
 from ..bounds import Hull
 from ..budget import Budget
@@ -93,12 +92,7 @@ class ClassicTrainer:
         photos = self._photos
         count = len(photos.places) * TILE_PIXELS
         drawn = torch.randint(count, (_RAYS_PER_DRAW,), generator=self._generator).sort().values
-        tiles, inside = drawn // TILE_PIXELS, drawn % TILE_PIXELS
-        pixels = photos.places[tiles, 1:] + torch.stack([inside % TILE, inside // TILE], dim=1)
-        counts = photos.places[tiles, 0].bincount(minlength=len(photos.cameras)).tolist()
-        parts = [
-            self.field.space.rays(c, np.minimum(own.numpy(), [c.width - 1, c.height - 1]) + 0.5)
-            for c, own in zip(photos.cameras, pixels.split(counts), strict=True)
-        ]
-        rays = Rays(*map(torch.cat, zip(*parts, strict=True)))
-        return rays, photos.colours[tiles, inside] / 255
+        parts = photos.per_camera(photos.pixel_places(drawn))
+        rays = [self.field.space.rays(camera, pixels) for camera, _, pixels in parts]
+        rgba = photos.colours.view(-1, 4)[drawn] / 255
+        return Rays(*map(torch.cat, zip(*rays, strict=True))), rgba
