@@ -16,8 +16,9 @@ from ...core.camera import Floats
 from ...images import Bytes, to_bytes
 
 BLOCK = 8
-# One coefficient that is not zero: how far it comes after the one before, and its level.
-ENTRY = np.dtype([("gap", "<u4"), ("level", "<i2")])
+# One coefficient that is not zero: how far it comes after the one before, and its level. That is
+# twice its size in steps, less one if it is negative, so that the upper byte is nearly always 0.
+ENTRY = np.dtype([("gap", "<u4"), ("level", "<u2")])
 _RAY_AXES = (1, 2, 3, 4)
 # Rounding up from 0.65 rather than 0.5 drops many coefficients that cost more than they give.
 _ROUND_UP = 0.35
@@ -53,7 +54,7 @@ def quantise(spectrum: Spectrum, step: float) -> bytes:
     kept = spectrum.coefficients[frequencies, blocks]
     entries = np.empty(len(kept), ENTRY)
     entries["gap"] = np.diff(frequencies * spectrum.blocks + spectrum.shown[blocks], prepend=0)
-    entries["level"] = kept / step + np.copysign(_ROUND_UP, kept)
+    entries["level"] = 2 * np.floor(np.abs(kept) / step + _ROUND_UP).clip(1) - (kept < 0)
     return entries.view(np.uint8).reshape(-1, ENTRY.itemsize).T.tobytes()
 
 
@@ -71,7 +72,9 @@ def restore(data: bytes, step: float, shape: tuple[int, ...]) -> Bytes:
     frequencies, numbers = np.divmod(entries["gap"].cumsum(dtype=np.int64), down * across)
     is_shown = np.bincount(numbers, minlength=down * across) > 0
     coefficients = np.zeros((is_shown.sum(), math.prod(block)), np.float32)
-    coefficients[is_shown.cumsum()[numbers] - 1, frequencies] = entries["level"] * np.float32(step)
+    halves, negative = np.divmod(entries["level"], 2)
+    values = np.where(negative, -1.0 - halves, halves) * step
+    coefficients[is_shown.cumsum()[numbers] - 1, frequencies] = values
     rgba = idctn(coefficients.reshape(-1, *block), axes=_RAY_AXES, norm="ortho", overwrite_x=True)
     rgba = _turned(rgba, _COLOUR_AXES.T / 255)
     rgba[..., :3] /= rgba[..., 3:].clip(1 / 255, 1)

@@ -100,8 +100,9 @@ def _swept(rig: Rig, camera: Camera, reference: Floats, detail: Floats, picture:
 
     def disagreement(inverse_depth: float) -> Floats:
         others = (picture(view, camera, 1 / inverse_depth) for view in neighbours)
-        differences = sum(np.einsum("yxc->yx", np.abs(other - reference)) for other in others)
-        return ndimage.uniform_filter(differences, _SWEEP_WINDOW_PX)
+        differences = [np.einsum("yxc->yx", np.abs(other - reference)) for other in others]
+        each = ndimage.uniform_filter(differences, _SWEEP_WINDOW_PX, axes=(1, 2))
+        return np.sort(each, axis=0)[: (len(each) + 1) // 2].sum(axis=0)  # the rest may be occluded
 
     least = _FARTHEST_PARALLAX_PX / rig.parallax_px
     low, high = least, rig.cameras[0].width / 2 / rig.parallax_px  # where half the view is shared

@@ -29,7 +29,7 @@ from .storage import SUFFIX, store_light_field
 Record = dict[str, Any]
 
 _COMMAND, _RESULT, _PICTURE = "lightfield", "lightfield.json", "overview.png"
-_STEPS = (6.0, 16.0, 40.0, 100.0)
+_STEPS = (16.0, 32.0, 64.0, 128.0)
 _STACK_PIXELS = 4_000_000  # of the photographs that are made in one pass over the views
 _EPI_HEIGHT_PX = 128
 _GHOSTING_PX = 2.0
@@ -61,6 +61,7 @@ def study_light_field(
             "photographs": list(_photographs(field, aperture, depths, out, monitor)),
             "epipolar": _epipolar_images(field, out),
             "kernels": _kernel_scores(field, held_out, settings, out, monitor),
+            "image_bytes": sum(view.image_path.stat().st_size for view in training),
             "storage": _stored(field, settings, out, monitor) if settings.storage else [],
         }
         result["lines"] = list(_lines(result, settings))
@@ -153,7 +154,8 @@ def _lines(result: Record, settings: LightFieldSettings) -> Iterator[str]:
         scores = (f"{name} {each['psnr']:.2f} dB" for name, each in result["kernels"].items())
         yield f"Held-out views: {', '.join(scores)}. The {settings.kernel} renders are saved."
     for each in result["storage"]:
-        yield "Stored at {ratio:.1f}:1 and {psnr:.1f} dB: {file}".format(**each)
+        share = each["bytes"] / result["image_bytes"]
+        yield "{file}: {ratio:.1f}:1 at {psnr:.1f} dB, {0:.1%} of the images.".format(share, **each)
     yield f"Overview: {Path(result['folder'], result['picture'])}"
 
 

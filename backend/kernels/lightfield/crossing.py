@@ -8,8 +8,8 @@ from .. import layout as at
 from ..interpolation import Point, along, triple
 from ..lanes import lane, load
 from ..layout import HALF, ONE, ZERO, Array, f32, jitable
-from ..rays import _clip as clip_ray
-from ..rays import _ray_through as ray_through
+from ..rays import clip_ray as clip_ray
+from ..rays import ray_through as ray_through
 from ..rays import lens_terms_of
 from .texels import FAINT
 
