@@ -58,7 +58,8 @@ def compare_runs(
     with locked(folder):
         _clear(folder, scorers, views)
         for each, scorer, opening in zip(contenders, scorers, opening_seconds, strict=True):
-            gc.collect()  # a method's kernels refer back to it, and it may hold a lot
+            if scored:
+                gc.collect()  # the last method's kernels refer back to it, and it may hold a lot
             stage = f"Comparing {each.label}"
             own = score_method(
                 open_method(each.run, each.image_based), views, scorer, stage, monitor
@@ -99,7 +100,6 @@ def _hardware(contenders: Sequence[Contender], device: str) -> str:
 def _seconds_to_open(
     contender: Contender, open_method: Callable[[Run, str | None], Method]
 ) -> float:
-    gc.collect()
     began = time.perf_counter()
     open_method(contender.run, contender.image_based)
     return time.perf_counter() - began

@@ -20,6 +20,7 @@ from .metrics import on_white, psnr
 
 _NEEDS_DEPTH = ("warp", "lumigraph", "layers")
 _USES_DEPTH = (*_NEEDS_DEPTH, "lightfield")  # which only places its focal plane by it
+_AXES = ("seconds", "psnr")  # of a training curve
 _SAME_IMAGE_PSNR = 40.0  # two exports of one view may differ by their sampling noise
 
 
@@ -45,12 +46,13 @@ class Contender:
         files: set[Path | None] = {run.model_path} if needs_model else set()
         for view in views if self.image_based else ():
             files |= {view.image_path, view.mask_path, view.depth_path if needs_depth else None}
-        curve = [point for point in run.curve if _is_plottable(point)]
+        curve = [{key: each[key] for key in _AXES} for each in run.curve if _is_plottable(each)]
         trained_seconds = curve[-1]["seconds"] if curve else None
         return {
             "label": self.label,
             "method": self.method,
-            "training_views": len(views),
+            # The dataset may have gained views since the model was trained.
+            "training_views": len(views if self.image_based else run.checksums or views),
             "used_depth": (self.image_based in _USES_DEPTH and any(has_depth))
             or (needs_model and bool(run.statistics.get("used_depth"))),
             "training_seconds": trained_seconds if needs_model else None,
@@ -134,5 +136,7 @@ def _run_names(runs: Sequence[Run]) -> list[str]:
     return names
 
 
-def _is_plottable(point: dict[str, float]) -> bool:
-    return math.isfinite(point["seconds"]) and math.isfinite(point["psnr"])
+def _is_plottable(point: object) -> bool:
+    return isinstance(point, dict) and all(
+        isinstance(value, int | float) and math.isfinite(value) for value in map(point.get, _AXES)
+    )

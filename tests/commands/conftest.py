@@ -57,3 +57,32 @@ def run(tmp_path, dataset, ball, monkeypatch):
     monkeypatch.setattr(api, "_open_method", lambda run, device, name=None: ball)
     Run(tmp_path / "run", dataset, {"method": "fast"}, (32, 32), [], {"used_depth": True}).save()
     return tmp_path / "run"
+
+
+class Faded(Ball):
+    """Darker the higher its camera is, missing its left half, and unsure by 1% of its depth."""
+
+    def render(self, camera, crop=None, antialias=True):
+        frame = super().render(camera)
+        frame.rgba[..., :3] *= 0.6 + 0.3 * camera.forward[2]
+        frame.rgba[:, : camera.width // 2] = 0
+        return Frame(frame.rgba, frame.depth, frame.depth * 0.01)
+
+
+@pytest.fixture
+def add_run(run, dataset, ball, monkeypatch):
+    """Makes more runs, whose model is the faded ball. Image-based methods are the exact one."""
+    monkeypatch.setattr(
+        api,
+        "_open_method",
+        lambda opened, device, name=None: ball if opened.folder == run else Faded(),
+    )
+
+    def add(folder, dataset=dataset, **settings):
+        curve = [{"seconds": 2.0 * n, "step": n, "psnr": 15.0 + n} for n in (1, 2, 3)]
+        added = Run(folder, dataset, {"method": "fast", **settings}, (32, 32), curve=curve)
+        added.save()
+        added.model_path.write_bytes(bytes(1234))
+        return folder
+
+    return add

@@ -62,7 +62,11 @@ def test_own_output_is_replaced_and_other_files_are_refused(run, dataset, comman
     stopped.stop_requested = True
     with pytest.raises(CancelledError):
         getattr(api, command)(*arguments, monitor=stopped)
-    assert getattr(api, command)(*arguments) == getattr(api, command)(*arguments)
+    written = []
+    for _ in range(2):
+        getattr(api, command)(*arguments)
+        written.append({path: path.read_bytes() for path in out.rglob("*.png")})
+    assert written[0] == written[1] != {}
     (out / "notes.txt").write_text("mine")
     before = {path: path.stat().st_mtime_ns for path in out.rglob("*")}
     with pytest.raises(NerfLabError, match=r"notes\.txt"):
@@ -77,7 +81,7 @@ def test_render_never_replaces_the_truth(run, dataset):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"split": "val"}, "train or test"), ({"methods": "fast,warp"}, "'warp'")],
+    [({"split": "val"}, "train or test"), ({"methods": "fast,classic"}, "'classic'")],
 )
 def test_a_bad_request_writes_nothing(run, arguments, message):
     with pytest.raises(NerfLabError, match=message):

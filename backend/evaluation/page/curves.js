@@ -15,11 +15,12 @@ function drawCurves(chart) {
   const margin = { left: 58, right: 24, top: 12, bottom: 28 };
   const points = data.methods.flatMap(({ curve }) => curve);
   const psnrs = points.map(({ psnr }) => psnr);
-  const times = ticks(0, Math.max(...points.map(({ seconds }) => seconds)), width / 110);
+  const longest = Math.max(...points.map(({ seconds }) => seconds)) || 1;
+  const times = ticks(0, longest, width / 90).filter((time) => time <= longest);
   const levels = ticks(Math.min(...psnrs), Math.max(...psnrs), 6);
   const scale = (values, from, to) => (value) =>
     from + (to - from) * (value - values[0]) / (values.at(-1) - values[0]);
-  const x = scale(times, margin.left, width - margin.right);
+  const x = scale([0, longest], margin.left, width - margin.right);
   const y = scale(levels, height - margin.bottom, margin.top);
 
   const axes = [

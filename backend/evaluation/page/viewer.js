@@ -13,6 +13,7 @@ const [left, right, layer, zoom, wipe, stage, rankScore, rankMethod] = [
 const layers = Object.keys(LAYERS).filter((kind) =>
   data.views.some((view) => view.results.some((result) => result.pictures[kind])));
 let view;
+let focus = [50, 50];  // the point that zooming enlarges, in percent
 
 function offer(select, choices, chosen) {
   select.append(...choices.map(([value, text]) => html("option", { value }, text)));
@@ -42,7 +43,7 @@ function rankViews() {
 
 function showView(chosen) {
   view = chosen;
-  stage.style.setProperty("--aspect", view.width / view.height);
+  byId("frame").style.setProperty("--aspect", view.width / view.height);
   showWipe();
   showSheet();
 }
@@ -60,7 +61,7 @@ function pictureOf(side) {
 }
 
 function showWipe() {
-  stage.hidden = wipe.hidden = !view.truth;
+  byId("frame").hidden = !view.truth;
   byId("legend").hidden = !view.truth || layer.value === "image";
   if (!view.truth) {
     byId("caption").textContent = `${view.name}: the page had no room for its pictures.`;
@@ -110,16 +111,27 @@ function moveWipe(percent) {
   stage.style.setProperty("--wipe", `${wipe.value}%`);
 }
 
+function moveFocus(point) {
+  focus = point.map((percent) => Math.min(Math.max(percent, 0), 100));
+  stage.style.setProperty("--focus", `${focus[0]}% ${focus[1]}%`);
+}
+
+function nudgeFocus(event) {
+  const steps = { ArrowLeft: [-5, 0], ArrowRight: [5, 0], ArrowUp: [0, -5], ArrowDown: [0, 5] };
+  if (!(event.key in steps)) return;
+  event.preventDefault();
+  moveFocus(focus.map((percent, axis) => percent + steps[event.key][axis]));
+}
+
 // Dragging moves the wipe or, while zoomed in, the point that is enlarged.
 function drag(event) {
   if (!event.buttons) return;
   stage.setPointerCapture(event.pointerId);
   const box = stage.getBoundingClientRect();
-  const percent = (offset, length) => Math.min(Math.max(100 * offset / length, 0), 100);
-  const x = percent(event.clientX - box.left, box.width);
-  const y = percent(event.clientY - box.top, box.height);
+  const x = 100 * (event.clientX - box.left) / box.width;
+  const y = 100 * (event.clientY - box.top) / box.height;
   if (zoom.value === "1") moveWipe(x);
-  else stage.style.setProperty("--focus", `${x}% ${y}%`);
+  else moveFocus([x, y]);
 }
 
 const methodChoices = data.methods.map(({ label }, index) => [index, label]);
@@ -131,6 +143,7 @@ offer(rankMethod, methodChoices, 0);
 
 for (const select of [left, right, layer]) select.addEventListener("change", showWipe);
 for (const type of ["pointerdown", "pointermove"]) stage.addEventListener(type, drag);
+stage.addEventListener("keydown", nudgeFocus);
 rankScore.addEventListener("change", rankViews);
 rankMethod.addEventListener("change", () => {
   right.value = rankMethod.value;
@@ -138,7 +151,9 @@ rankMethod.addEventListener("change", () => {
 });
 zoom.addEventListener("change", () => {
   stage.style.setProperty("--zoom", zoom.value);
-  stage.classList.toggle("zoomed", zoom.value !== "1");
+  const zoomed = stage.classList.toggle("zoomed", zoom.value !== "1");
+  if (zoomed) stage.tabIndex = 0;
+  else stage.removeAttribute("tabindex");
 });
 wipe.addEventListener("input", () => moveWipe(wipe.value));
 byId("right-picture").addEventListener("load", showCaption);

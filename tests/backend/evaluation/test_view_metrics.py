@@ -1,9 +1,18 @@
+import flip_evaluator
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nerflab.backend.evaluation import metrics
 from nerflab.backend.evaluation.metrics import MAX_PSNR, depth_error, on_white, psnr, ssim
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+
+
+def whole_ssim(a, b):
+    return structural_similarity(
+        a.astype(float), b.astype(float), data_range=1, channel_axis=2,
+        gaussian_weights=True, sigma=1.5, use_sample_covariance=False,
+    )  # fmt: skip
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -14,11 +23,7 @@ def test_scores_equal_scikit_image(height, width, seed):
     result = truth.copy()
     top, left = random.integers(0, [height, width])
     result[top : top + random.integers(1, 50), left : left + random.integers(1, 50)] *= 0.7
-    expected = structural_similarity(
-        truth, result, data_range=1, channel_axis=2,
-        gaussian_weights=True, sigma=1.5, use_sample_covariance=False,
-    )  # fmt: skip
-    assert ssim(result, truth) == pytest.approx(expected, abs=1e-10)
+    assert ssim(result, truth) == pytest.approx(whole_ssim(truth, result), abs=1e-10)
     assert psnr(result, truth) == pytest.approx(
         peak_signal_noise_ratio(truth, result, data_range=1)
     )
@@ -42,3 +47,35 @@ def test_depth_error_ignores_the_background_and_counts_holes():
     truth = np.array([0, 0, 10, 10, 10.0])
     assert depth_error(np.array([5, 5, 10, 11, 0.0]), truth) == pytest.approx(0.1)
     assert depth_error(truth, truth * 0) is None
+    assert depth_error(truth * np.nan, truth) == 1
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.integers(1, 3 * metrics._BAND_ROWS), st.integers(1, 70), st.integers(0, 1000))
+def test_skipping_what_agrees_changes_nothing(height, width, seed):
+    random = np.random.default_rng(seed)
+    truth = random.random((height, width, 3), np.float32)
+    result = truth.copy()
+    for top, left in random.integers(0, [height, width], (3, 2)):
+        result[top : top + random.integers(1, 90), left : left + random.integers(1, 20)] *= 0.5
+    whole, _, _ = flip_evaluator.evaluate(truth, result, "LDR", applyMagma=False)
+    np.testing.assert_array_equal(metrics.flip_errors(result, truth), whole[..., 0])
+    if min(height, width) >= 11:
+        assert ssim(result, truth) == pytest.approx(whole_ssim(truth, result), abs=1e-10)
+
+
+@pytest.mark.parametrize("offset", range(-11, 12))
+def test_a_difference_beside_the_edge_of_a_band(offset):
+    truth = np.random.default_rng(0).random((metrics._BAND_ROWS + 30, 12, 3), np.float32)
+    result = truth.copy()
+    result[metrics._BAND_ROWS + offset, 6] = 0
+    whole, _, _ = flip_evaluator.evaluate(truth, result, "LDR", applyMagma=False)
+    np.testing.assert_array_equal(metrics.flip_errors(result, truth), whole[..., 0])
+    assert ssim(result, truth) == pytest.approx(whole_ssim(truth, result), abs=1e-10)
+
+
+def test_coverage_counts_only_what_the_truth_shows():
+    truth, result = np.zeros((2, 1, 6, 4), np.uint8)
+    truth[..., 3], result[..., 3] = [0, 100, 255, 255, 255, 200], [255, 0, 255, 128, 127, 255]
+    assert metrics.coverage(result, truth) == 0.75
+    assert metrics.coverage(result, truth * 0) is None
