@@ -20,8 +20,9 @@ class Poses:
         self._spread = float(np.linalg.norm(positions.std(axis=0))) or 1.0
         self._points = np.array([self._point(camera) for camera in cameras])
 
-    def closest(self, camera: Camera) -> int:
-        return int(np.linalg.norm(self._points - self._point(camera), axis=1).argmin())
+    def closest(self, camera: Camera, count: int) -> list[int]:
+        apart = np.linalg.norm(self._points - self._point(camera), axis=1)
+        return [int(view) for view in np.argsort(apart)[:count]]
 
     def most_varied_first(self) -> Iterator[int]:
         """Every view once, each the farthest from all before it."""

@@ -29,7 +29,7 @@ class Nearest:
         return self._sources.bounds
 
     def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:
-        sources, index = self._sources, self._poses.closest(camera)
+        sources, index = self._sources, self._poses.closest(camera, 1)[0]
         if crop is not None:
             sources.require_depth("Cropping")
         rgba, own = sources.rgba(index), sources.cameras[index]

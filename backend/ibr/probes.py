@@ -13,7 +13,11 @@ from .surfaces import Target
 from .view_cache import ViewCache
 
 THUMBNAIL_PX = 48
-_PROBES_ACROSS = 24
+_PROBES_ACROSS = 32
+_UNSERVED = 0.01
+_LEAST_GAIN = 0.02
+_RESCUE = 0.01
+_LEAST = 0.004
 _HIDDEN_FROM, _HIDDEN_AT = 1.05, 1.15  # a surface this many times nearer hides a probe
 
 
@@ -28,7 +32,7 @@ class Probes:
         self, device: Device, cache: ViewCache, target: Target, clear: bool, guess: bool = False
     ) -> None:
         self._cameras = cache.sources.cameras
-        pixels, nearness = _grid_over(target, clear)
+        pixels, nearness = _grid_over(target)
         hit = nearness > 0
         to_middle = np.linalg.norm(cache.sources.bounds.mean(axis=0) - target.camera.position)
         typical = float(nearness[hit].mean()) if hit.any() else 1 / (float(to_middle) or 1.0)
@@ -51,10 +55,32 @@ class Probes:
         rows = np.clip(v * height / camera.height, 0, height - 1).astype(int)
         columns = np.clip(u * width / camera.width, 0, width - 1).astype(int)
         ratio = minimum_filter(thumbnail, 2)[rows, columns] / np.maximum(nearness, 1e-20)
-        self.ratings[view] *= np.interp(ratio, [_HIDDEN_FROM, _HIDDEN_AT], [1, 1e-3])
+        self.ratings[view] *= np.interp(ratio, [_HIDDEN_FROM, _HIDDEN_AT], [1, 1e-4])
+
+    def most_helpful(self, chosen: list[int], count: int) -> list[int]:
+        """Further views, which greedily raise the mean logarithm of the probes' total rating.
+
+        The logarithm favours a view that sees what the chosen ones do not.
+        """
+        served, added = self.ratings[chosen].sum(axis=0) + _UNSERVED, list[int]()
+        for _ in range(count):
+            gains = np.log1p(self.ratings / served).mean(axis=1)
+            gains[chosen + added] = 0
+            if gains.max() <= _LEAST_GAIN:
+                break
+            added.append(int(gains.argmax()))
+            served += self.ratings[added[-1]]
+        return added
+
+    def rescuer(self, chosen: list[int], shares: Floats) -> int | None:
+        """The view that best sees the probes which the chosen ones hardly see."""
+        served = shares @ self.ratings[chosen]
+        gains = np.log1p(self.ratings * _RESCUE / (served + _UNSERVED * _RESCUE)).mean(axis=1)
+        gains[chosen] = 0
+        return int(gains.argmax()) if gains.max() > _LEAST else None
 
 
-def _grid_over(target: Target, clear: bool) -> tuple[Floats, Floats]:
+def _grid_over(target: Target) -> tuple[Floats, Floats]:
     """Pixel centres (N, 2) and their nearness."""
     rows, columns = (
         np.unique(np.linspace(0, side - 1, _PROBES_ACROSS).astype(int))

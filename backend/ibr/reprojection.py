@@ -15,15 +15,17 @@ from ..core.dataset import View
 from ..core.method import Frame, Method
 from ..kernels.launch import Device
 from ..kernels.warping.blending import blend_pixel
-from ..kernels.warping.filling import fill_hole
-from ..kernels.warping.tables import SLACK, Blend, Chosen
+from ..kernels.warping.filling import MIXED, fill_hole
+from ..kernels.warping.tables import SLACK, Blend, Canvas, Chosen
 from ..nerf.antialiasing import filtered, footprint, rays_across_pixel
 from .closeness import Poses
 from .sources import Sources
 from .surfaces import Target
 from .view_cache import ViewCache
 
-MOST_VIEWS = 8  # in one frame: each may have to be decoded first
+# Every view of a frame may have to be decoded first, so large images get fewer.
+_FEWEST_VIEWS, _MOST_VIEWS, _PIXELS_PER_FRAME = 6, 12, 2_000_000
+SPARE_VIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,11 @@ class Reprojection(ABC):
         self.sources, self.device = Sources(views, field), device
         self.sources.require_depth(self.name)
         self.bounds, self.poses = self.sources.bounds, Poses(self.sources.cameras)
-        self.cache = ViewCache(self.sources, device, self.poses.centre, MOST_VIEWS)
+        pixels = max(view.camera.width * view.camera.height for view in views)
+        self.view_budget = min(max(_PIXELS_PER_FRAME // pixels, _FEWEST_VIEWS), _MOST_VIEWS)
+        self.cache = ViewCache(
+            self.sources, device, self.poses.centre, self.view_budget + SPARE_VIEWS
+        )
         self._footprint = max(footprint(camera, self.bounds) for camera in self.sources.cameras)
         self._slack = float(self.cache.cameras[:, SLACK].max())
 
@@ -61,7 +67,6 @@ class Reprojection(ABC):
         target = self.target(camera.resized(camera.width * factor, camera.height * factor), crop)
         with self.device.own_threads():
             rgba, depth = self._colour(target, self.prepare(target), crop is not None)
-            self._fill_holes(rgba, depth)
         if factor > 1:
             rgba, depth = filtered(rgba, depth, factor)
         return Frame(self.device.to_host(rgba), self.device.to_host(depth))
@@ -80,12 +85,13 @@ class Reprojection(ABC):
         )
         clear = cropped or any(cache.clear[view] for view in views)
         blend = Blend(choice.fades is not None, clear, np.float32(max(trust) if clear else 1))
-        rgba, depth = device.zeros(*target.surface.shape, 4), device.zeros(*target.surface.shape)
-        device.run(
-            blend_pixel, depth.numel(), chosen, blend, target.table, target.box, target.surface,
-            rgba, depth,
-        )  # fmt: skip
-        return rgba, depth
+        size = target.surface.shape
+        canvas = Canvas(device.zeros(*size, 4), device.zeros(*size), device.zeros(*size))
+        scene = target.table, target.box, target.surface
+        device.run(blend_pixel, size.numel(), chosen, blend, *scene, canvas)
+        holes = (canvas.unseen > float(MIXED)).nonzero().contiguous()
+        device.run(fill_hole, len(holes), holes, canvas)
+        return canvas.rgba, canvas.depth
 
     def _trust(self, view: int, camera: Camera, choice: Choice) -> float:
         """1 for a view taken from the target's place, falling to 0 at one pixel of parallax."""
@@ -94,11 +100,3 @@ class Reprojection(ABC):
             return 0.0
         baseline = float(np.linalg.norm(source.position - camera.position))
         return max(1 - baseline * source.fx / choice.nearest_depth, 0.0)
-
-    def _fill_holes(self, rgba: Tensor, depth: Tensor) -> None:
-        holes = (rgba[..., 3] < 0).nonzero().contiguous()
-        filled = self.device.zeros(len(holes), 5)
-        self.device.run(fill_hole, len(holes), holes, rgba, depth, filled)
-        y, x = holes.T
-        rgba[y, x] = filled[:, :4]
-        depth[y, x] = torch.where(depth[y, x] > 0, depth[y, x], filled[:, 4])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..core.camera import Camera, Floats
-from ..kernels.launch import Device
+from ..kernels.launch import Device, Launch
 from ..kernels.warping.drawing import draw_quad
 from ..kernels.warping.meshing import BLOCK, place_quad, split_block
 from ..kernels.warping.tables import SPLAT
@@ -29,22 +29,30 @@ class Target:
         self.box = torch.from_numpy(box.astype(np.float32)).to(device.place)
         self.surface = device.zeros(camera.height, camera.width)
 
+    def painter(self, quads: Tensor) -> Launch:
+        """Draws a range of the quads. Several may run at once."""
+        return self._device.bind(draw_quad, quads, self.table, self.box, self.surface)
+
     def draw(self, quads: Tensor) -> None:
-        self._device.run(draw_quad, len(quads), quads, self.table, self.box, self.surface)
+        self._device.spread(self.painter(quads), len(quads))
 
 
-def quads_of(device: Device, cache: ViewCache, view: int, known: Tensor | None = None) -> Tensor:
-    """(quads, 4, 3): what a loaded view sees, without what its nearness map `known` has."""
+def quads_of(
+    device: Device, cache: ViewCache, view: int, known: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """What a loaded view sees, without what its nearness map `known` has: corners (quads, 4, 3),
+    and each quad's side in pixels. It works on the calling thread alone."""
     marked, camera = cache.marked(view), cache.cameras[view : view + 1]
     spans = device.zeros(*marked.shape, dtype=np.uint8)
     blocks = math.prod(math.ceil(side / BLOCK) for side in marked.shape)
-    device.run(split_block, blocks, camera, marked, marked[:0] if known is None else known, spans)
+    known = marked[:0] if known is None else known
+    device.bind(split_block, camera, marked, known, spans)(0, blocks)
     y, x = spans.nonzero().T
     found = spans[y, x]
-    span = found % SPLAT
-    joined = torch.stack([x, y, span], dim=1)[span > 0]
+    sides = found % SPLAT
+    joined = torch.stack([x, y, sides], dim=1)[sides > 0]
     lone = torch.stack([x, y, torch.zeros_like(x)], dim=1)[found >= SPLAT]
     places = torch.cat([joined, lone])
     corners = device.zeros(len(places), 4, 3)
-    device.run(place_quad, len(places), camera, marked, places, corners)
-    return corners
+    device.bind(place_quad, camera, marked, places, corners)(0, len(places))
+    return corners, places[:, 2]

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..core.camera import Camera, Floats
 from ..kernels.launch import Device
-from ..kernels.warping.meshing import invert_depth, mark_edges
+from ..kernels.warping.edges import invert_depth, mark_edges
+from ..kernels.warping.tables import BORDER
 from .sources import Sources
 
 _BUDGET_BYTES, _BYTES_PER_PIXEL = 300e6, 8
@@ -47,7 +48,9 @@ class ViewCache:
         self.sources, self._device = sources, device
         slack = [1.0 if view.depth_path else _FIELD_SLACK for view in sources.views]
         self.cameras = camera_table(sources.cameras, origin, slack).to(device.place)
-        pixels = max(camera.width * camera.height for camera in sources.cameras)
+        pixels = max(
+            (camera.width + 2 * BORDER) * (camera.height + 2 * BORDER) for camera in sources.cameras
+        )
         slots = min(max(int(_BUDGET_BYTES / _BYTES_PER_PIXEL / pixels), least_slots), len(sources))
         self.colours = device.zeros(slots, 4 * pixels, dtype=np.uint8)
         self.nearness = device.zeros(slots, pixels)
@@ -85,7 +88,10 @@ class ViewCache:
         self.clear[view] = bool((rgba[::2, ::2, 3] == 0).any())
         stray = np.float32(self._middle_nearness(camera, depth) if self.clear[view] else 0)
         slot = self._free.pop()
-        colours = self.colours[slot, : rgba.size].view(rgba.shape).copy_(torch.from_numpy(rgba))
+        padded = torch.from_numpy(
+            np.pad(rgba.view(np.int32)[..., 0], BORDER, "edge").view(np.uint8)
+        )
+        colours = self.colours[slot, : padded.numel()].view(padded.shape).copy_(padded)
         depths = torch.from_numpy(np.ascontiguousarray(depth)).to(device.place)
         plain, row = torch.empty_like(depths), self.cameras[view : view + 1]
         device.bind(invert_depth, depths, colours, stray, plain)(0, camera.height)

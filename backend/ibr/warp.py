@@ -2,43 +2,45 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
-from ..core.camera import Floats
 from .probes import THUMBNAIL_PX, Probes
 from .reprojection import Choice, Reprojection
 from .surfaces import Target, quads_of
 
-_ROUNDS = (3, 2, 2)  # views added after the closest; each round sees what the last left open
-_LEAST_GAIN = 0.02
+_VIEWS_PER_ROUND, _MOST_ROUNDS = 2, 3
 
 
 class Warp(Reprojection):
-    """It keeps no model of the scene, so a frame costs the same for any number of views."""
+    """It keeps no model of the scene, so it starts at once, however many views there are."""
 
     name = "warp"
 
     def prepare(self, target: Target) -> Choice:
-        views = [self.poses.closest(target.camera)]
+        """Adds views in rounds, each of which sees what the last ones left open."""
+        views = self.poses.closest(target.camera, _VIEWS_PER_ROUND)
         self._warp_forward(views, target)
-        for count in _ROUNDS:
+        for _ in range(_MOST_ROUNDS - 1):
             probes = self._probe(views, target)
-            added = _most_helpful(probes.ratings, views, count)
-            if not added:
-                break
+            count = (self.view_budget - _VIEWS_PER_ROUND) // (_MOST_ROUNDS - 1)
+            added = probes.most_helpful(views, count)
             self._warp_forward(added, target)
             views += added
-        ratings = probes.ratings[views]
-        # The harmonic mean, which a few very well aligned rays cannot sway.
-        inverse = np.divide(1, np.sqrt(ratings), out=np.zeros_like(ratings), where=ratings > 0)
-        weights = np.array([np.median(r[r > 0]) if r.any() else 1e-3 for r in ratings])
+        weights = np.array(
+            [np.median(r[r > 0]) if r.any() else 1e-3 for r in probes.ratings[views]]
+        )
         order = np.argsort(-weights)
         return Choice([views[i] for i in order], weights[order], probes.nearest_depth)
 
     def _warp_forward(self, views: list[int], target: Target) -> None:
+        def draw(view: int) -> None:
+            quads, _ = quads_of(self.device, self.cache, view)
+            target.painter(quads)(0, len(quads))
+
         self.cache.load(views)
-        for view in views:
-            target.draw(quads_of(self.device, self.cache, view))
+        self.device.together([functools.partial(draw, view) for view in views])
 
     def _probe(self, views: list[int], target: Target) -> Probes:
         clear = any(self.cache.clear[view] for view in views)
@@ -48,17 +50,3 @@ class Warp(Reprojection):
             step = max(max(marked.shape) // THUMBNAIL_PX, 1)
             probes.hide(view, marked[step // 2 :: step, step // 2 :: step].abs().cpu().numpy())
         return probes
-
-
-def _most_helpful(ratings: Floats, chosen: list[int], count: int) -> list[int]:
-    """Greedily raises the mean logarithm of the probes' total rating, which favours the views
-    that see what the others do not."""
-    served, added = ratings[chosen].sum(axis=0) + 1e-2, list[int]()
-    for _ in range(count):
-        gains = np.log1p(ratings / served).mean(axis=1)
-        gains[chosen + added] = 0
-        if gains.max() < _LEAST_GAIN:
-            break
-        added.append(int(gains.argmax()))
-        served += ratings[added[-1]]
-    return added

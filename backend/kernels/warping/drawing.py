@@ -10,8 +10,8 @@ from ..layout import HALF, ONE, POSITION, ZERO, Array, f32, i32, jitable
 from .instructions import raise_to
 from .projection import project, ray_of, unsigned
 
-_OVERLAP_PX = f32(0.05)  # closes the cracks between quads of different sizes
-_OVERLAP_SHARE = f32(0.02)
+# These close the cracks between quads of different sizes.
+_OVERLAP_PX, _OVERLAP = f32(0.05), f32(0.02)
 
 
 @jitable
@@ -34,29 +34,27 @@ def _pixels_between(low: Any, high: Any, size: int) -> tuple[Any, Any]:
 
 
 @jitable
-def _draw_triangle(a: Point, b: Point, c: Point, target: Array, box: Array, buffer: Array) -> None:
-    height, width = buffer.shape
-    left, right = _pixels_between(min(a[0], b[0], c[0]), max(a[0], b[0], c[0]), width)
-    top, bottom = _pixels_between(min(a[1], b[1], c[1]), max(a[1], b[1], c[1]), height)
+def _draw_triangle(
+    a: Point, b: Point, c: Point, area: tuple[Any, ...], target: Array, box: Array, buffer: Array
+) -> None:
+    left, right, top, bottom = area
     ab, ac = along(b, a, -ONE), along(c, a, -ONE)
-    area = ab[0] * ac[1] - ab[1] * ac[0]
-    if left >= right or area == ZERO:
-        return
-    inverse = ONE / area
+    inverse = ONE / (ab[0] * ac[1] - ab[1] * ac[0])
+    s_step, t_step = ac[1] * inverse, -ab[1] * inverse
     for y in range(top, bottom):
-        down = f32(y) + HALF - a[1]
+        across, down = f32(left - 1) + HALF - a[0], f32(y) + HALF - a[1]
+        s = (across * ac[1] - down * ac[0]) * inverse
+        t = (down * ab[0] - across * ab[1]) * inverse
         for x in range(left, right):
-            across = f32(x) + HALF - a[0]
-            s = (across * ac[1] - down * ac[0]) * inverse
-            t = (down * ab[0] - across * ab[1]) * inverse
+            s, t = s + s_step, t + t_step
             nearness = a[2] + s * ab[2] + t * ac[2]
-            inside = min(s, t, ONE - s - t) >= -_OVERLAP_SHARE
+            inside = (s >= -_OVERLAP) & (t >= -_OVERLAP) & (s + t <= ONE + _OVERLAP)
             if inside & (nearness > buffer[unsigned(y), unsigned(x)]):
                 if len(box):
                     origin, step = ray_of(target, 0, f32(x) + HALF, f32(y) + HALF)
                     if not within(box, origin, step, nearness):
                         continue
-                raise_to(buffer, y * width + x, nearness)
+                raise_to(buffer, y * buffer.shape[1] + x, nearness)
 
 
 @jitable
@@ -66,8 +64,12 @@ def _corner(corners: Array, quad: int, corner: int, target: Array) -> Point:
 
 
 def draw_quad(quad: int, corners: Array, target: Array, box: Array, buffer: Array) -> None:
-    a, d = _corner(corners, quad, 0, target), _corner(corners, quad, 3, target)
-    for side in range(1, 3):
-        b = _corner(corners, quad, side, target)
-        if min(a[2], b[2], d[2]) > ZERO:
-            _draw_triangle(a, b, d, target, box, buffer)
+    """Quads are small, so one that reaches behind the camera is dropped, not clipped."""
+    a, b = _corner(corners, quad, 0, target), _corner(corners, quad, 1, target)
+    c, d = _corner(corners, quad, 2, target), _corner(corners, quad, 3, target)
+    height, width = buffer.shape
+    left, right = _pixels_between(min(a[0], b[0], c[0], d[0]), max(a[0], b[0], c[0], d[0]), width)
+    top, bottom = _pixels_between(min(a[1], b[1], c[1], d[1]), max(a[1], b[1], c[1], d[1]), height)
+    if left < right and top < bottom and min(a[2], b[2], c[2], d[2]) > ZERO:
+        for side in (b, c):
+            _draw_triangle(a, side, d, (left, right, top, bottom), target, box, buffer)

@@ -1,4 +1,4 @@
-"""Two operations that Numba lacks, in the manner of `lanes`."""
+"""Operations that Numba lacks, in the manner of `lanes`."""
 
 from __future__ import annotations
 
@@ -11,18 +11,39 @@ from numba import types
 from ..lanes import FLOAT, INT32, Lanes, address, compiled_as
 
 
-def load_pixel(colours: Any, offset: Any) -> Any:
-    """Four bytes as four floats."""
-    return colours.reshape(-1)[offset : offset + 4].astype(np.float32)
+def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(lanes))
 
 
-@compiled_as(load_pixel, lambda a, o: Lanes(4), types.Array, types.Integer)
+def load_four_pixels(colours: Any, offset: Any) -> Any:
+    """Sixteen bytes of straight RGBA as premultiplied floats, from 0 to 255 squared."""
+    pixels = colours.reshape(-1)[offset : offset + 16].reshape(4, 4).astype(np.float32)
+    return np.column_stack([pixels[:, :3] * pixels[:, 3:], pixels[:, 3] * 255]).ravel()
+
+
+@compiled_as(load_four_pixels, lambda a, o: Lanes(16), types.Array, types.Integer)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind = ir.VectorType(ir.IntType(8), 4).as_pointer()
-    pixel = builder.load(
-        builder.bitcast(address(context, builder, signature, values), kind), align=4
-    )
-    return builder.uitofp(pixel, ir.VectorType(FLOAT, 4))
+    stored, floats = ir.VectorType(ir.IntType(8), 16), ir.VectorType(FLOAT, 16)
+    pointer = builder.bitcast(address(context, builder, signature, values), stored.as_pointer())
+    pixels = builder.uitofp(builder.load(pointer, align=4), floats)
+    alphas = [16 if lane % 4 == 3 else lane | 3 for lane in range(16)]
+    return builder.fmul(pixels, _pick(builder, pixels, floats([255.0] * 16), alphas))
+
+
+def pixel_of(pixels: Any, index: int) -> Any:
+    """One of four pixels. The index is a constant."""
+    return pixels[4 * index : 4 * index + 4]
+
+
+@compiled_as(
+    pixel_of,
+    lambda pixels, index: Lanes(4) if isinstance(index, types.IntegerLiteral) else None,
+    Lanes,
+    types.IntegerLiteral,
+)
+def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    first = 4 * signature.args[1].literal_value
+    return _pick(builder, values[0], values[0], list(range(first, first + 4)))
 
 
 def raise_to(array: Any, offset: Any, value: Any) -> None:

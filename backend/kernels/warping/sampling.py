@@ -7,13 +7,14 @@ from typing import Any
 from .. import lanes
 from ..interpolation import Point
 from ..layout import HALF, ONE, SIZE, ZERO, f32, i32, jitable
-from .instructions import load_pixel
+from .edges import NOTHING
+from .instructions import load_four_pixels, pixel_of
 from .projection import clamp, tolerance, unsigned
-from .tables import Chosen
+from .tables import BORDER, Chosen
 
 _AGREEMENT = f32(2)  # in units of `tolerance`; it fades out over as much again
 _LEAST_AGREEMENT = f32(0.002)  # of the depth, for surfaces that came from a coarser view
-_NOTHING = f32(1e-29)
+_SHARPNESS = f32(0.75)  # minus Keys' a: above the usual 0.5, as the samples are already blurred
 
 
 @jitable
@@ -45,7 +46,7 @@ def compare_depth(chosen: Chosen, view: int, seen: Point) -> tuple[Any, Any, Any
     left, up = ONE - right, ONE - down
     shares = left * up, right * up, left * down, right * down
     allowed = max(_AGREEMENT * tolerance(chosen.cameras, view, seen[2]), _LEAST_AGREEMENT * seen[2])
-    allowed += _NOTHING
+    allowed += NOTHING
     if min(samples[0], samples[1], samples[2], samples[3]) >= ZERO:  # one smooth surface
         surface = samples[0] * shares[0] + samples[1] * shares[1]
         surface += samples[2] * shares[2] + samples[3] * shares[3]
@@ -57,45 +58,30 @@ def compare_depth(chosen: Chosen, view: int, seen: Point) -> tuple[Any, Any, Any
         gap = (abs(sample) - seen[2]) / allowed
         hidden += share * clamp(gap - ONE)
         beyond += share * clamp(-gap - ONE)
-        empty += share if abs(sample) < _NOTHING else ZERO
+        empty += share if abs(sample) < NOTHING else ZERO
         edge += share if sample < ZERO else ZERO
     return hidden, beyond, empty, edge
 
 
 @jitable
-def _catmull_rom(t: Any) -> tuple[Any, Any, Any, Any]:
+def _cubic_weights(t: Any) -> tuple[Any, Any, Any, Any]:
     rest = ONE - t
     bow = -_SHARPNESS * t * rest
     near = t * t * (f32(3) - t - t)
     return bow * rest, ONE - near - bow * t, near - bow * rest, bow * t
 
 
-_SHARPNESS = f32(0.75)
-
-
-@jitable
-def _premultiplied(chosen: Chosen, offset: Any, weight: Any) -> Any:
-    pixel = load_pixel(chosen.colours, offset)
-    return lanes.with_lane(pixel, 3, f32(255)) * (lanes.lane(pixel, 3) * weight)
-
-
 @jitable
 def colour_at(chosen: Chosen, view: int, seen: Point) -> Any:
     """Premultiplied RGBA in [0, 1], or slightly beyond, by cubic convolution."""
-    width, height = _size(chosen, view)
     (x, right), (y, down) = _split(seen[0]), _split(seen[1])
-    across, rows = _catmull_rom(right), _catmull_rom(down)
-    a, b = 4 * max(x - 1, 0), 4 * max(x, 0)
-    c, d = 4 * min(x + 1, width - 1), 4 * min(x + 2, width - 1)
-    colour = lanes.zeros(4)
+    across, rows = _cubic_weights(right), _cubic_weights(down)
+    line = 4 * (_size(chosen, view)[0] + 2 * BORDER)
+    start = chosen.slots[view] * chosen.colours.shape[1]
+    start += line * (y - 1 + BORDER) + 4 * (x - 1 + BORDER)
+    sums = lanes.zeros(16)
     for row in range(4):
-        start = chosen.slots[view] * chosen.colours.shape[1]
-        start += 4 * width * min(max(y - 1 + row, 0), height - 1)
-        line = _premultiplied(chosen, start + a, across[0]) + _premultiplied(
-            chosen, start + b, across[1]
-        )
-        line += _premultiplied(chosen, start + c, across[2]) + _premultiplied(
-            chosen, start + d, across[3]
-        )
-        colour += line * rows[row]
+        sums += load_four_pixels(chosen.colours, start + row * line) * rows[row]
+    colour = pixel_of(sums, 0) * across[0] + pixel_of(sums, 1) * across[1]
+    colour += pixel_of(sums, 2) * across[2] + pixel_of(sums, 3) * across[3]
     return colour * f32(1 / 255**2)

@@ -18,8 +18,8 @@ LENS_REACH, SLACK, COLUMNS = range(CAMERA_COLUMNS, CAMERA_COLUMNS + 3)
 # weights; and how nearly it stands where the target does, which makes depth irrelevant.
 WEIGHT, FADE, TRUST = range(3)
 
+BORDER = 2  # pixels repeated around a colour image, so that sampling needs no tests
 SPLAT = 128  # in a map of spans: this pixel also makes a square of its own
-UNSEEN = -1.0  # the alpha of a pixel that no source sees
 
 
 class Chosen(NamedTuple):
@@ -28,8 +28,14 @@ class Chosen(NamedTuple):
     cameras: Array  # (views, COLUMNS)
     weights: Array  # (views, 3)
     slots: Array  # (views,) int32: each one's row in the two arrays below
-    colours: Array  # (slots, pixels * 4) uint8: sRGB with straight alpha
+    colours: Array  # (slots, pixels * 4) uint8: sRGB with straight alpha, and a BORDER
     nearness: Array  # (slots, pixels)
+
+
+class Canvas(NamedTuple):
+    rgba: Array  # (H, W, 4): straight alpha, or premultiplied while the pixel is partly unseen
+    depth: Array  # (H, W)
+    unseen: Array  # (H, W): the share of each pixel that no view sees
 
 
 class Blend(NamedTuple):
