@@ -34,8 +34,8 @@ class Probes:
         self._cameras = cache.sources.cameras
         pixels, nearness = _grid_over(target)
         hit = nearness > 0
-        to_middle = np.linalg.norm(cache.sources.bounds.mean(axis=0) - target.camera.position)
-        typical = float(nearness[hit].mean()) if hit.any() else 1 / (float(to_middle) or 1.0)
+        assumed = 1 / cache.sources.distance_from(target.camera)
+        typical = float(nearness[hit].mean()) if hit.any() else assumed
         self.nearest_depth = 1 / max(float(nearness.max()), typical)
         judged = np.where(hit, nearness, typical)
         found = np.column_stack([pixels, nearness, judged])

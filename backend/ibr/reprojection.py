@@ -68,7 +68,8 @@ class Reprojection(ABC):
         with self.device.own_threads():
             rgba, depth = self._colour(target, self.prepare(target), crop is not None)
         if factor > 1:
-            rgba, depth = filtered(rgba, depth, factor)
+            middle = slice(factor // 2, None, factor)  # depth is never blended across an edge
+            rgba, depth = filtered(rgba, factor), depth[middle, middle]
         return Frame(self.device.to_host(rgba), self.device.to_host(depth))
 
     def _colour(self, target: Target, choice: Choice, cropped: bool) -> tuple[Tensor, Tensor]:

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import functools
+import math
 import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from PIL import Image
 
-from ..core.camera import Floats
+from ..core.camera import Camera, Floats
 from ..core.dataset import View
 from ..core.errors import NerfLabError
 from ..core.method import Method
 from ..images import Bytes, load_depth, load_rgba8
 
 _BOUNDS_VIEWS, _BOUNDS_SAMPLES_ACROSS, _BOUNDS_MARGIN = 8, 100, 0.05
+_FIELD_DEPTH_PIXELS, _FIELD_DEPTHS_KEPT = 160_000, 128
+_SMOOTH_DEPTH_CHANGE = 0.01
 
 
 class Sources:
-    """Keeps no pixels: each method holds what it needs, in its own form. Any thread may call."""
+    """Keeps no decoded file: each method holds what it needs. Any thread may call."""
 
     def __init__(self, views: Sequence[View], field: Callable[[], Method] | None) -> None:
         self.views, self.cameras = list(views), [view.camera for view in views]
         self._open_field = functools.cache(field) if field else None
         self._field_lock = threading.Lock()  # a field paints on one canvas
+        self._field_depth = functools.lru_cache(_FIELD_DEPTHS_KEPT)(self._render_depth)
 
     def __len__(self) -> int:
         return len(self.views)
@@ -49,9 +54,12 @@ class Sources:
         depth = load_depth(self.views[index])
         if depth is not None:
             return depth
-        assert self._open_field, "require_depth comes first"
         with self._field_lock:
-            return self._open_field().render(self.cameras[index], antialias=False).depth
+            return _enlarged(self._field_depth(index), self.cameras[index])
+
+    def distance_from(self, camera: Camera) -> float:
+        """To the middle of the scene: a depth to assume where none is known."""
+        return float(np.linalg.norm(self.bounds.mean(axis=0) - camera.position)) or 1.0
 
     @functools.cached_property
     def bounds(self) -> Floats:
@@ -67,9 +75,25 @@ class Sources:
         margin = _BOUNDS_MARGIN * ((high - low).max() or 1.0)
         return np.array([low - margin, high + margin])
 
+    def _render_depth(self, index: int) -> Floats:
+        assert self._open_field, "require_depth comes first"
+        camera = self.cameras[index]
+        scale = min(math.sqrt(_FIELD_DEPTH_PIXELS / (camera.width * camera.height)), 1)
+        small = camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
+        return self._open_field().render(small, antialias=False).depth
+
     def _surface_points(self, index: int) -> Floats:
         camera = self.cameras[index]
         step = max(max(camera.width, camera.height) // _BOUNDS_SAMPLES_ACROSS, 1)
         depth = self.depth(index)[::step, ::step]
         rows, columns = np.nonzero(depth)
         return camera.unproject(np.stack([columns, rows], -1) * step + 0.5, depth[rows, columns])
+
+
+def _enlarged(depth: Floats, camera: Camera) -> Floats:
+    """Interpolated on surfaces, but never across an edge."""
+    blocky, smooth = (
+        np.asarray(Image.fromarray(depth).resize((camera.width, camera.height), way))
+        for way in (Image.Resampling.NEAREST, Image.Resampling.BILINEAR)
+    )
+    return np.where(np.abs(smooth - blocky) < _SMOOTH_DEPTH_CHANGE * blocky, smooth, blocky)

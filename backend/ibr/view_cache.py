@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,10 +12,11 @@ from ..core.camera import Camera, Floats
 from ..kernels.launch import Device
 from ..kernels.warping.edges import invert_depth, mark_edges
 from ..kernels.warping.tables import BORDER
+from .slots import Slots, in_turn
 from .sources import Sources
 
 _BUDGET_BYTES, _BYTES_PER_PIXEL = 300e6, 8
-_FIELD_SLACK = 4.0
+_FIELD_SLACK = 4.0  # how much less exact a field's depth is
 _LENS_MARGIN = 1.3
 
 
@@ -55,53 +55,34 @@ class ViewCache:
         self.colours = device.zeros(slots, 4 * pixels, dtype=np.uint8)
         self.nearness = device.zeros(slots, pixels)
         self.clear: dict[int, bool] = {}  # whether a view has a transparent background
-        self._slots: dict[int, int] = {}  # by view, the least recently used first
-        self._free = list(range(slots))[::-1]
+        self._slots = Slots(slots)
+        # A field renders on the device's threads, so it cannot be asked from one of them.
+        self._run = device.together if all(view.depth_path for view in sources.views) else in_turn
 
     def load(self, views: Sequence[int]) -> list[int]:
         """The views' slots. Those that are missing are decoded side by side."""
-        missing = [view for view in views if view not in self._slots]
-        for view in views:
-            if view in self._slots:
-                self._slots[view] = self._slots.pop(view)
-        while len(self._free) < len(missing):
-            self._free.append(self._slots.pop(next(iter(self._slots))))
-        # A field renders on the device's threads, so it cannot be asked from one of them.
-        rendered = [view for view in missing if not self.sources.views[view].depth_path]
-        for view in rendered:
-            self._decode(view)
-        self._device.together(
-            [functools.partial(self._decode, view) for view in missing if view not in rendered]
-        )
-        return [self._slots[view] for view in views]
+        return self._slots.fill(views, self._decode, self._run)
 
     def marked(self, view: int) -> Tensor:
         """(H, W): a loaded view's nearness, negated beside depth edges."""
-        return self._nearness_in(self._slots[view], self.sources.cameras[view])
+        return self._nearness_in(self._slots.held[view], self.sources.cameras[view])
 
     def _nearness_in(self, slot: int, camera: Camera) -> Tensor:
         return self.nearness[slot, : camera.height * camera.width].view(camera.height, -1)
 
-    def _decode(self, view: int) -> None:
+    def _decode(self, view: int, slot: int) -> None:
         device, camera = self._device, self.sources.cameras[view]
         rgba, depth = self.sources.rgba(view), self.sources.depth(view)
         self.clear[view] = bool((rgba[::2, ::2, 3] == 0).any())
-        stray = np.float32(self._middle_nearness(camera, depth) if self.clear[view] else 0)
-        slot = self._free.pop()
-        padded = torch.from_numpy(
-            np.pad(rgba.view(np.int32)[..., 0], BORDER, "edge").view(np.uint8)
-        )
+        stray = np.float32(1 / self._middle_depth(camera, depth) if self.clear[view] else 0)
+        whole_pixels = np.ascontiguousarray(rgba).view(np.int32)[..., 0]
+        padded = torch.from_numpy(np.pad(whole_pixels, BORDER, "edge").view(np.uint8))
         colours = self.colours[slot, : padded.numel()].view(padded.shape).copy_(padded)
         depths = torch.from_numpy(np.ascontiguousarray(depth)).to(device.place)
         plain, row = torch.empty_like(depths), self.cameras[view : view + 1]
         device.bind(invert_depth, depths, colours, stray, plain)(0, camera.height)
         device.bind(mark_edges, row, plain, self._nearness_in(slot, camera))(0, camera.height)
-        self._slots[view] = slot
 
-    def _middle_nearness(self, camera: Camera, depth: Floats) -> float:
+    def _middle_depth(self, camera: Camera, depth: Floats) -> float:
         some = depth[::4, ::4]
-        if some.any():
-            return 1 / float(some[some > 0].mean())
-        return 1 / (
-            float(np.linalg.norm(self.sources.bounds.mean(axis=0) - camera.position)) or 1.0
-        )
+        return float(some[some > 0].mean()) if some.any() else self.sources.distance_from(camera)

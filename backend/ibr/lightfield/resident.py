@@ -16,7 +16,7 @@ from ...core.camera import Camera
 from ...images import Bytes
 from ...kernels.launch import Device
 from ...kernels.lightfield.texels import BORDER
-from .slots import Slots, in_turn
+from ..slots import Slots, in_turn
 
 Load = Callable[[int, Camera], Sequence[Bytes]]
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.camera import UNDISTORT_ITERATIONS
 from .. import layout as at
 from ..interpolation import Point, along, triple
 from ..layout import ONE, ZERO, Array, jitable
-from ..rays import lens_terms_of
+from ..rays import lens_terms_of, ray_through
 from .tables import LENS_REACH, SLACK
 
 unsigned: Any = np.uint64  # an index of this type is not checked for counting from the end
@@ -39,17 +38,8 @@ def is_orthographic(cameras: Array, camera: int) -> Any:
 @jitable
 def ray_of(cameras: Array, camera: int, u: Any, v: Any) -> tuple[Point, Point]:
     """Its origin, and the step that adds 1 to planar depth."""
-    x = seen_x = (u - cameras[camera, at.CENTRE]) / cameras[camera, at.FOCAL]
-    y = seen_y = (v - cameras[camera, at.CENTRE + 1]) / cameras[camera, at.FOCAL + 1]
-    for _ in range(UNDISTORT_ITERATIONS if cameras[camera, LENS_REACH] > ZERO else 0):
-        radial, shift_x, shift_y = lens_terms_of(cameras, camera, x, y)
-        x, y = (seen_x - shift_x) / radial, (seen_y - shift_y) / radial
-    origin = triple(cameras, camera, at.POSITION)
-    step = along((ZERO, ZERO, ZERO), axis_of(cameras, camera, 2), -ONE)
-    right, up = axis_of(cameras, camera, 0), axis_of(cameras, camera, 1)
-    if is_orthographic(cameras, camera):
-        return along(along(origin, right, x), up, -y), step
-    return origin, along(along(step, right, x), up, -y)
+    origin, direction, cosine = ray_through(cameras, camera, u, v)
+    return origin, along((ZERO, ZERO, ZERO), direction, ONE / cosine)
 
 
 @jitable

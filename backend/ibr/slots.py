@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from ...kernels.launch import Task
+from ..kernels.launch import Task
 
 
 def in_turn(tasks: Sequence[Task]) -> None:
