@@ -18,7 +18,8 @@ _MOST_PHOTOGRAPHS = 5
 
 def draw_overview(result: Mapping[str, Any], folder: Path) -> None:
     figure = Figure(figsize=(15, 9), layout="constrained")
-    top, middle, bottom = figure.subfigures(3, height_ratios=[4, 2, 3])
+    rows = figure.add_gridspec(3, height_ratios=[4, 2, 3])
+    top, middle, bottom = (figure.add_subfigure(rows[row]) for row in range(3))
     stack = result["photographs"]
     shown = np.linspace(0, len(stack) - 1, min(len(stack), _MOST_PHOTOGRAPHS)).round().astype(int)
     for axes, index in zip(top.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):

@@ -8,10 +8,8 @@ from .. import layout as at
 from ..interpolation import Point, along, triple
 from ..lanes import lane, load
 from ..layout import HALF, ONE, ZERO, Array, f32, jitable
-from ..rays import clip_ray as clip_ray
-from ..rays import ray_through as ray_through
-from ..rays import lens_terms_of
-from .texels import FAINT
+from ..rays import clip_ray, lens_terms_of, ray_through
+from .texels import FAINT, u32
 
 STAND_INS = 4  # the most views that share the work of a cell which has none
 _NORMAL, _STRAY = 2, 3  # rows of `Canvas.plane`
@@ -85,6 +83,7 @@ def ray_of(canvas: Canvas, lattice: Lattice, x: Any, y: Any) -> Ray:
 def seen_by(lattice: Lattice, view: Any, ray: Ray, inverse_depth: Any) -> tuple[Any, Any, bool]:
     """Where the ray's point is in a view, with pixel centres at whole numbers, and if it is."""
     a, b, c = along(ray.slope, ray.crossing, inverse_depth)
+    view = u32(view)
     rows, first, cameras = lattice.projections, 16 * view, lattice.cameras
     local = load(rows, first, 4) * a + load(rows, first + 4, 4) * b
     local += load(rows, first + 8, 4) * c + load(rows, first + 12, 4) * inverse_depth

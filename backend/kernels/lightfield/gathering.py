@@ -7,7 +7,7 @@ from typing import Any
 from ..lanes import load, store, zeros
 from ..layout import ONE, ZERO, Array
 from .crossing import STAND_INS, Canvas, Lattice, ray_of, seen_by
-from .texels import folded, sample, taps_at
+from .texels import folded, sample, taps_at, u32
 
 
 def gather_rays(
@@ -25,11 +25,11 @@ def gather_rays(
     for j in range(4):
         if weights[down, 4 * j] == ZERO:
             continue
-        row = min(max(top + j, 0), rows - 1)
+        row = u32(min(max(top + j, 0), rows - 1))
         for i in range(4):
             if weights[across, 4 * i] == ZERO:
                 continue
-            column = min(max(left + i, 0), columns - 1)
+            column = u32(min(max(left + i, 0), columns - 1))
             weight = weights[down, 4 * j] * weights[across, 4 * i] * lattice.shares[row, column]
             for stand_in in range(STAND_INS):
                 view = lattice.views[row, column, stand_in]

@@ -15,6 +15,8 @@ from numba import types
 from ..lanes import FLOAT, INT32, Lanes, address, compiled_as, load
 from ..layout import HALF, ONE, ZERO, Array, f32, i32, jitable
 
+u32: Any = np.uint32  # an index of this type needs no test for being negative
+
 BORDER = 3  # texels around each image
 # Places are rounded to a phase, so float32's own error never mixes a neighbour into a sample.
 PHASE_BITS = 7
@@ -66,7 +68,7 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def taps_at(place: Any) -> tuple[Any, Any]:
     """The first of the four samples around `place`, and the filter's row. `place` is above -1."""
     fixed = i32((place + ONE) * f32(PHASES) + HALF)
-    return (fixed >> PHASE_BITS) - 2, fixed & PHASES - 1
+    return (fixed >> PHASE_BITS) - 2, u32(fixed & PHASES - 1)
 
 
 @jitable
