@@ -20,6 +20,8 @@ _REMEDY = "Give the address that `ray start --head` printed, and run the batch o
 
 def join_cluster(address: str, monitor: Monitor) -> None:
     """For a worker process only: a failed attempt leaves a thread behind."""
+    if address == "auto":  # Ray would obey this variable unchecked
+        address = os.environ.get("RAY_ADDRESS") or address
     if address != "auto":
         _require_answer(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

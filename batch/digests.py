@@ -17,9 +17,9 @@ from ..backend.core.dataset import View
 from ..backend.core.monitor import Monitor
 from ..backend.core.readers import read_dataset
 from ..backend.core.readers.files import IMAGE_SUFFIXES
+from ..backend.core.resuming import view_checksums
 
 _TILE_TOKEN = re.compile("<UDIM>|<UVTILE>")
-_CAMERA_DECIMALS = 7  # the last bits of a pose differ between machines
 
 
 def digest_files(paths: Iterable[Path], monitor: Monitor) -> str:
@@ -43,8 +43,9 @@ def digest_scene(files: Iterable[str], monitor: Monitor) -> str:
 
 
 def digest_cameras(views: Iterable[View]) -> str:
-    described = json.dumps([[v.name, v.camera.to_json(), v.depth_scale, v.time] for v in views])
-    return _digest(json.loads(described, parse_float=_rounded))
+    described = json.dumps([[view.name, view.camera.to_json()] for view in views])
+    # Rounded, because the last bits of a pose differ between machines.
+    return _digest(json.loads(described, parse_float=lambda text: round(float(text), 6) + 0.0))
 
 
 def digest_dataset(path: Path, monitor: Monitor) -> str:
@@ -53,11 +54,8 @@ def digest_dataset(path: Path, monitor: Monitor) -> str:
     if is_bare_photo_folder(path):
         files = sorted([*path.glob("*"), *path.glob("images/*")])
         return digest_files((f for f in files if f.suffix.lower() in IMAGE_SUFFIXES), monitor)
-    parts = []
-    for split, views in read_dataset(path).splits.items():
-        paths = (p for v in views for p in (v.image_path, v.depth_path, v.mask_path) if p)
-        parts.append([split, digest_cameras(views), digest_files(paths, monitor)])
-    return _digest(parts)
+    splits = read_dataset(path).splits
+    return _digest({split: view_checksums(views) for split, views in splits.items()})
 
 
 def gltf_files(scene: Path) -> list[str]:
@@ -71,10 +69,6 @@ def gltf_files(scene: Path) -> list[str]:
         uris = (e.get("uri") for kind in ("buffers", "images") for e in document.get(kind, []))
         return [str(scene.parent / unquote(u)) for u in uris if u and not u.startswith("data:")]
     return []
-
-
-def _rounded(number: str) -> float:
-    return round(float(number), _CAMERA_DECIMALS) + 0.0  # adding makes -0.0 into 0.0
 
 
 def _digest(value: Any) -> str:

@@ -75,10 +75,10 @@ def _run_scene(
 
         def export(extra: Options) -> bool:
             device = "auto" if prepared["gpu"] else "cpu"
-            return bool(run("export", device, source=scene, options=options | extra)["finished"])
+            return bool(run("export", device, source=scene, options=options | extra)["complete"])
 
         parts = [{"shard": f"{index}/{shards}"} for index in range(shards)] if shards > 1 else [{}]
-        if not prepared["finished"] and not any(workers.each(export, parts)):
+        if not prepared["complete"] and not any(workers.each(export, parts)):
             export({})  # no shard saw the others' last views, as on a slow shared disk
     device = entry.train.get("device", TrainSettings.device)
     trained = run("train", device, source=str(dataset), options=entry.train)

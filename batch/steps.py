@@ -16,6 +16,7 @@ from ..backend.core.monitor import Monitor
 from ..backend.core.readers import read_cameras
 from ..backend.core.run import RECORD_FILE, Run
 from ..synthetic.launch import bpy_command
+from ..synthetic.record import read_record
 from ..synthetic.settings import ExportSettings
 from .batch_file import CompareSettings, Options
 from .digests import digest_cameras, digest_dataset, digest_files, digest_scene, gltf_files
@@ -39,7 +40,7 @@ def prepare_export(source: str, folder: str, options: Options, monitor: Monitor)
         options = options | {"poses": digest_cameras(cameras)}
     place.claim("export", place.dataset, {"scene": survey["digest"], "settings": options}, monitor)
     return {
-        "finished": (place.dataset / _LAST_EXPORTED_FILE).is_file(),
+        "complete": (place.dataset / _LAST_EXPORTED_FILE).is_file(),
         "gpu": survey["gpu"] or settings.engine == "eevee",
     }
 
@@ -48,16 +49,18 @@ def export(source: str, folder: str, options: Options, monitor: Monitor) -> Opti
     """Renders the views that are missing, or those of the shard that `options` names."""
     place = SceneFolder(Path(folder))
     if not _is_unchanged(place.recall("survey"), monitor):
-        raise NerfLabError(f"{source} changed while it waited to be exported. Run the batch again.")
-    api.export(source, place.dataset, **options, resume=True, monitor=monitor)
-    return {"finished": (place.dataset / _LAST_EXPORTED_FILE).is_file()}
+        raise NerfLabError(
+            f"{source} or a file that it uses has just changed, or is not the same on every node. "
+            "Check its textures, and run the batch again."
+        )
+    begun = read_record(place.dataset) is not None
+    return api.export(source, place.dataset, **options, resume=begun, monitor=monitor)
 
 
 def train(source: str, folder: str, options: Options, monitor: Monitor) -> Options:
     digest, place = digest_dataset(Path(source), monitor), SceneFolder(Path(folder))
     place.claim("train", place.run, {"dataset": digest, "settings": options}, monitor)
     if not (place.run / RECORD_FILE).is_file():
-        place.set_aside(place.run, "Training ended before its first checkpoint", monitor)
         api.train(source, place.run, **options, monitor=monitor)
     elif not Run.open(place.run).statistics["finished"]:
         api.train(source, place.run, resume=True, monitor=monitor)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import csv
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from defusedcsv import csv
 from tabulate import tabulate
 
 from ..backend.core.folders import replacing, write_json
@@ -16,6 +17,7 @@ TABLE_FILES = ("results.csv", "results.json")
 SCORES = ("psnr", "ssim", "flip", "lpips", "depth_error", "coverage")
 _COLUMNS = ("scene", "status", "method", *SCORES, "steps", "training_seconds", "report", "error")
 _NUMBER_FORMATS = {"psnr": ".2f", "steps": ",", "training_seconds": ".1f"}
+_NUMERIC = re.compile(r"[\d .,+-]+(e\d+)?", re.I)
 
 Row = dict[str, Any]
 
@@ -54,8 +56,8 @@ def describe_table(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _as_cell(value: Any) -> Any:
-    """Spreadsheets run =1+1 as a formula, and turn 007 or 3-4 into a number or a date."""
-    return f"'{value}" if isinstance(value, str) and not value[:1].isalpha() else value
+    """The writer defuses formulas, but a spreadsheet would still turn 007 or 3-4 into a number."""
+    return f"'{value}" if isinstance(value, str) and _NUMERIC.fullmatch(value) else value
 
 
 def _printed(key: str, value: Any) -> str:
