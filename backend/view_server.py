@@ -15,29 +15,37 @@ from .core.camera import Camera, Floats
 from .core.method import Frame, Method
 from .core.monitor import SILENT, Monitor
 from .core.run import Run
-from .core.view_files import ViewFrame, send_frame, take_requests
-from .images import linear_from_srgb
+from .core.view_files import Kind, ViewFrame, send_frame, take_requests
+from .evaluation.metrics import share_of_depth
+from .evaluation.pictures import HEAT
+from .evaluation.scoring import FULL_SCALES
+from .images import linear_from_srgb, to_bytes
 
 _PIECE_SECONDS = 0.025  # of a coarse frame, and of each band of a sharp one
 _FIRST_PIECE_PIXELS = 128 * 128
 _LEAST_PIECE_PIXELS = 64 * 64
 _REST_SECONDS = 0.15  # a view that has not moved for this long is drawn sharp
 _POLL_SECONDS = 0.004
+_NO_PASSES = np.empty(0, np.float32)
 
 
-def serve_views(run: str, folder: str, monitor: Monitor = SILENT) -> None:
+def serve_views(
+    run: str, folder: str, method: str | None = None, monitor: Monitor = SILENT
+) -> None:
+    """`method` is an image-based one, or None for the run's own model."""
     from .methods import open_method
 
     opened = Run.open(Path(run))
     device = "cpu" if opened.settings.get("device") == "cpu" else "auto"
-    ViewServer(open_method(opened, device), Path(folder)).serve(monitor)
+    # Image-based methods choose their sources for a whole frame, so bands would not join.
+    ViewServer(open_method(opened, device, method), Path(folder), not method).serve(monitor)
 
 
 class ViewServer:
     """Draws viewports in short pieces, so that a move never waits behind a large frame."""
 
-    def __init__(self, method: Method, folder: Path) -> None:
-        self._method, self._folder = method, folder
+    def __init__(self, method: Method, folder: Path, in_bands: bool = True) -> None:
+        self._method, self._folder, self._in_bands = method, folder, in_bands
         self._piece_pixels = float(_FIRST_PIECE_PIXELS)
         self._answers: dict[int, Iterator[bool]] = {}
 
@@ -63,46 +71,55 @@ class ViewServer:
             return
         camera = Camera.from_json(request["camera"])
         crop = None if request["crop"] is None else np.array(request["crop"])
-        if not request["interactive"]:
-            final = _for_blender(self._method.render(camera, crop))
-            send_frame(self._folder, channel, ViewFrame(request["serial"], True, *final))
+
+        def send(sharp: bool, rgba_linear: Floats, passes: Floats = _NO_PASSES) -> None:
+            frame = ViewFrame(request["serial"], sharp, rgba_linear, passes)
+            send_frame(self._folder, channel, frame)
+
+        if (kind := request["kind"]) == "final":
+            frame = self._method.render(camera, crop)
+            passes = np.stack([frame.depth[::-1], _uncertainty(frame)[::-1]])
+            send(True, linear_premultiplied(frame.rgba[::-1]), passes)
             return
         scale = math.sqrt(self._piece_pixels / (camera.width * camera.height))
         if scale < 1:
             small = camera.resized(*(math.ceil(n * scale) for n in (camera.width, camera.height)))
-            coarse = ViewFrame(request["serial"], False, *self._render(small, crop))
-            send_frame(self._folder, channel, coarse)
+            send(False, self._render(small, crop, kind))
             rested = time.monotonic() + _REST_SECONDS
             while time.monotonic() < rested:
                 yield False
         rgba = np.empty((camera.height, camera.width, 4), np.float32)
-        depth = np.empty((camera.height, camera.width), np.float32)
-        bottom = 0
-        # Bands cross the subject and miss it by turns, so they must not set the pace.
-        rows = math.ceil(self._piece_pixels / camera.width)
-        while bottom < camera.height:
+        rows = math.ceil(self._piece_pixels / camera.width) if self._in_bands else camera.height
+        for bottom in range(0, camera.height, rows):
             if bottom:
                 yield True
             top = min(bottom + rows, camera.height)
             band = replace(camera, height=top - bottom, cy=camera.cy - (camera.height - top))
-            whole = band.height == camera.height
-            rgba[bottom:top], depth[bottom:top] = self._render(band, crop, sets_pace=whole)
-            bottom = top
-        send_frame(self._folder, channel, ViewFrame(request["serial"], True, rgba, depth))
+            # Bands cross the subject and miss it by turns, so they must not set the pace.
+            rgba[bottom:top] = self._render(band, crop, kind, sets_pace=scale >= 1)
+        send(True, rgba)
 
     def _render(
-        self, camera: Camera, crop: Floats | None, sets_pace: bool = True
-    ) -> tuple[Floats, Floats]:
+        self, camera: Camera, crop: Floats | None, kind: Kind, sets_pace: bool = True
+    ) -> Floats:
         started = time.perf_counter()
-        rgba_linear, depth = _for_blender(self._method.render(camera, crop, antialias=False))
+        frame = self._method.render(camera, crop, antialias=False)
+        rgba = _heat_map(frame) if kind == "uncertainty" else frame.rgba
+        rgba_linear = linear_premultiplied(rgba[::-1])
         if sets_pace:
-            affordable = depth.size * _PIECE_SECONDS / (time.perf_counter() - started)
+            affordable = frame.depth.size * _PIECE_SECONDS / (time.perf_counter() - started)
             self._piece_pixels = max(_LEAST_PIECE_PIXELS, min(affordable, 2 * self._piece_pixels))
-        return rgba_linear, depth
+        return rgba_linear
 
 
-def _for_blender(frame: Frame) -> tuple[Floats, Floats]:
-    return linear_premultiplied(frame.rgba[::-1]), np.ascontiguousarray(frame.depth[::-1])
+def _uncertainty(frame: Frame) -> Floats:
+    return np.zeros_like(frame.depth) if frame.uncertainty is None else frame.uncertainty
+
+
+def _heat_map(frame: Frame) -> Floats:
+    """On the scale and in the colours of the report's uncertainty maps."""
+    levels = to_bytes(share_of_depth(_uncertainty(frame), frame.depth) / FULL_SCALES["uncertainty"])
+    return np.dstack([HEAT.take(levels, axis=0) / np.float32(255), frame.opacity])
 
 
 def linear_premultiplied(rgba: Floats) -> Floats:

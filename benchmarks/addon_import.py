@@ -2,7 +2,7 @@
 
 python benchmarks/addon_import.py [--views 100] [--side 800]
 
-The views are made beforehand, as Compare leaves them, so this is the time for which Blender waits.
+The views are made beforehand, as Compare leaves them, so this is the work that Blender does.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import bpy
 import numpy as np
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.images import write_depth, write_png
-from nerflab.blender_nerf.importers import new_collection
+from nerflab.blender_nerf.importers import Target
 from nerflab.blender_nerf.importers.views import ListedView, import_views
 
 
@@ -43,7 +43,7 @@ def main():
         views = list(write_views(Path(folder), given.views, given.side))
         scene, started = bpy.context.scene, time.perf_counter()
         kinds = {"views", "depth_images"}
-        import_views(scene, new_collection(scene, "NeRF"), views, np.eye(4), kinds)
+        list(import_views(Target(scene, "NeRF"), views, np.eye(4), kinds))
         bpy.context.view_layer.update()
         seconds = time.perf_counter() - started
     print(f"{given.views} views of {given.side}x{given.side} with depth: {seconds:.2f} s")

@@ -35,7 +35,7 @@ def main():
         job = Job(python_command(sys.executable), "backend.view_server:serve_views", arguments)
         for serial, view in enumerate(read_dataset(run.dataset).splits["train"][:21], start=1):
             camera = view.camera.resized(SIDE_PX, SIDE_PX).to_json()
-            request = {"camera": camera, "crop": None, "interactive": True}
+            request = {"camera": camera, "crop": None, "kind": "colour"}
             asked = time.perf_counter()
             view_files.send_request(folder, 0, serial, request)
             first.append(wait_for_frame(job, folder, serial, sharp=False) - asked)

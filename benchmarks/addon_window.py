@@ -29,14 +29,14 @@ def timed(function):
         finally:
             calls.append(time.perf_counter() - started)
     return wrapper
-Activity, engine = addon('activity').Activity, addon('engine').NerfLabEngine
-Activity.advance, engine._exchange = timed(Activity.advance), timed(engine._exchange)
-draw = engine._draw
+Activity, Viewport = addon('activity').Activity, addon('viewport').Viewport
+Activity.advance, Viewport.refresh = timed(Activity.advance), timed(Viewport.refresh)
+draw = Viewport.draw
 def draw_and_note(self, region):
     draw(self, region)
     if moved and self._shown_serial == self._serial:
         latencies.append(time.perf_counter() - moved.pop())
-engine._draw = draw_and_note
+Viewport.draw = draw_and_note
 def turn():
     from mathutils import Quaternion
     view = viewport().spaces.active.region_3d

@@ -1,4 +1,8 @@
-"""The Blender add-on. Nothing is imported until it is registered, so workers can load one part."""
+"""The Blender add-on. Nothing is imported until it is registered, so workers can load one part.
+
+Blender waits for `register`, so the parts named here import numpy, the readers and the exporter
+only inside the functions that need them.
+"""
 
 from types import ModuleType
 
@@ -7,20 +11,20 @@ def _parts() -> list[ModuleType]:
     """In the order of registration. Each may have `CLASSES`, `HANDLERS`, `start` and `stop`."""
     from . import (
         activity,
+        chain_buttons,
+        connection,
         engine,
         operators,
         overlay,
         panels,
         preferences,
         properties,
-        scores,
         thumbnails,
-        view_client,
     )
 
     return [
-        *(preferences, properties, thumbnails, scores, view_client, activity),
-        *(operators, engine, overlay, panels),
+        *(preferences, properties, thumbnails, connection, activity),
+        *(chain_buttons, operators, engine, overlay, panels),
     ]
 
 

@@ -1,7 +1,8 @@
 """The one thing that the add-on is doing: a chain of jobs, driven by a timer or by a script.
 
 A chain is a generator. It yields each `Job`, is sent the job's result, and returns a sentence for
-the user. Undo replaces Blender's data between two yields, so a chain asks for `scene` afresh.
+the user. During long work of its own it yields None, to let Blender answer the user. Undo replaces
+Blender's data between two yields, so a chain asks for `scene` afresh.
 """
 
 from __future__ import annotations
@@ -9,7 +10,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
 import bpy
 
@@ -17,10 +19,14 @@ from ..backend.core.errors import CancelledError, NerfLabError
 from ..backend.core.jobs import Job
 from ..backend.core.monitor import Monitor
 from . import preferences, screen, thumbnails
+from .lasting import lasting
 
-Steps = Generator[Job, Any, str]
+Result = TypeVar("Result")
+Stage = Generator[Job | None, Any, Result]  # part of a chain
+Steps = Stage[str]
 
 _TICK_SECONDS = 0.2
+_TURN_SECONDS = 0.02  # after this long, Blender gets its turn
 _PARTING_SECONDS = 5.0  # for training to save its model when Blender moves on
 
 
@@ -31,10 +37,12 @@ class Activity(Monitor):
         self.title = title
         self.running, self.failed = True, False
         self.message = ""
+        self.is_alarming = False  # it worked, and found something wrong
         self.notes: list[str] = []
+        self.picture: Path | None = None  # goes with the message
         self.psnr: float | None = None
         self.seconds_left: float | None = None
-        self._scene_uid = scene.session_uid
+        self._scene = lasting(scene, "scenes")
         self._steps = chain(self)
         self._job: Job | None = None
         self._enter("Starting", 0)
@@ -42,10 +50,11 @@ class Activity(Monitor):
 
     @property
     def scene(self) -> Any:
-        for scene in bpy.data.scenes:
-            if scene.session_uid == self._scene_uid:
-                return scene
-        raise NerfLabError("The scene was deleted. What was finished is in the output folder.")
+        return self._scene()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._job is not None and not self._job.finished
 
     def backend(self, task: str, **arguments: Any) -> Job:
         self.raise_if_stopped()
@@ -65,16 +74,22 @@ class Activity(Monitor):
             self.psnr = details["curve"][-1]["psnr"]
             thumbnails.show_training(details["curve"], details.get("preview"))
 
+    def show(self, picture: Path) -> None:
+        self.picture = picture
+        thumbnails.load("finding", picture)
+
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
 
     def advance(self) -> bool:
         """Does whatever needs no waiting. False once the chain has ended, however it ended."""
+        deadline = time.monotonic() + _TURN_SECONDS
         try:
-            while self._job is None or self._job.poll(self):
+            while (self._job is None or self._job.poll(self)) and time.monotonic() < deadline:
                 self._job = self._steps.send(self._job and self._job.result)
-                self._enter("Starting", 0)
+                if self._job:
+                    self._enter("Starting", 0)
         except StopIteration as ending:
             self._end(ending.value)
         except CancelledError:
@@ -89,7 +104,7 @@ class Activity(Monitor):
     def run_blocking(self) -> None:
         try:
             while self.advance():
-                time.sleep(0.02)
+                time.sleep(0.02 if self.is_waiting else 0)
         finally:
             self.abandon("the script was interrupted")
 
@@ -136,7 +151,7 @@ def _tick() -> float | None:
     if activity is None:
         return None
     if activity.advance():
-        return _TICK_SECONDS
+        return _TICK_SECONDS if activity.is_waiting else 0
     window = bpy.context.window_manager.windows[0]
     with bpy.context.temp_override(window=window):
         bpy.ops.ed.undo_push(message=f"NeRF Lab: {activity.title}")

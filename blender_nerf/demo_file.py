@@ -9,8 +9,10 @@ import bpy
 from ..backend.core.errors import NerfLabError
 from ..backend.core.monitor import SILENT, Monitor
 from ..synthetic.blender.loading import open_scene
-from . import chains, register
+from . import register
 from .activity import Activity
+from .chains.comparing import list_earlier_comparison
+from .chains.results import import_results
 
 
 def add_results(blend: str, monitor: Monitor = SILENT) -> None:
@@ -21,7 +23,7 @@ def add_results(blend: str, monitor: Monitor = SILENT) -> None:
     scene = bpy.context.scene
     scene.nerflab.dataset_path, scene.nerflab.run_path = "//dataset", "//run"
     scene.render.resolution_x = scene.render.resolution_y  # the views are square
-    for chain in (chains.import_results, chains.compare):
+    for chain in (import_results, list_earlier_comparison):
         activity = Activity("Import", scene, chain)
         activity.run_blocking()
         if activity.failed:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bpy
-import numpy as np
 
-from ..backend.core.camera import Camera, Floats
 from ..backend.core.errors import NerfLabError
-from ..synthetic.blender.planning import plan_views
 from . import screen
-from .placement import box_corners
-from .properties import export_settings
+
+if TYPE_CHECKING:
+    from ..backend.core.camera import Floats
 
 TAB = "NeRF"
 COLOURS = {
@@ -25,14 +22,6 @@ COLOURS = {
     "bounds": (1.0, 1.0, 1.0, 0.6),
 }
 _SETTLE_SECONDS = 0.15  # planning waits until a drag pauses
-_FRUSTUM_SHARE = 0.08  # of the subject's diagonal
-_FRUSTUM_EDGES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
-_BOX_EDGES = [
-    corner
-    for pair in itertools.combinations(range(8), 2)
-    if (pair[0] ^ pair[1]).bit_count() == 1
-    for corner in pair
-]
 
 
 @dataclass
@@ -47,25 +36,13 @@ sketch = Sketch()
 _handle: Any = None
 
 
-def frustum_lines(camera: Camera, length: float) -> Floats:
-    pixels = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [camera.width, camera.height]
-    corners = camera.unproject(pixels, np.full(4, length))
-    return np.vstack([camera.position, corners])[_FRUSTUM_EDGES]
-
-
 def replan() -> None:
-    sketch.lines, sketch.problem = {}, ""
+    from .plan_lines import plan_lines
+
     try:
-        plan = plan_views(bpy.context, export_settings(bpy.context.scene))
+        sketch.lines, sketch.problem = plan_lines(bpy.context), ""
     except NerfLabError as error:
-        sketch.problem = str(error)
-    else:
-        bounds = np.asarray(plan.bounds)
-        length = _FRUSTUM_SHARE * float(np.linalg.norm(bounds[1] - bounds[0]))
-        sketch.lines["bounds"] = box_corners(bounds)[_BOX_EDGES]
-        for split, cameras in plan.cameras.items():
-            if cameras:
-                sketch.lines[split] = np.vstack([frustum_lines(each, length) for each in cameras])
+        sketch.lines, sketch.problem = {}, str(error)
     bpy.context.view_layer.update()  # or planning's own scratch scene would count as a change
     sketch.stale = False
     screen.redraw_viewports()
@@ -107,7 +84,7 @@ def _draw() -> None:
     gpu.state.depth_test_set("LESS_EQUAL")
     for key, lines in sketch.lines.items():
         shader.uniform_float("color", COLOURS[key])
-        batch_for_shader(shader, "LINES", {"pos": lines.astype(np.float32)}).draw(shader)
+        batch_for_shader(shader, "LINES", {"pos": lines}).draw(shader)
     gpu.state.depth_test_set("NONE")
     gpu.state.blend_set("NONE")
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..backend.core.camera import Camera, Floats
 from ..backend.core.errors import NerfLabError
-from .origin import Origin, moved, scale_of
+from ..backend.core.run import Run
+from .origin import Origin, moved, origin_of, scale_of
 
 _PIVOT = "nerflab_pivot"  # the point of the field that sits at the empty's origin
 _CUBE_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -86,8 +87,10 @@ class Placement:
         return moved(camera, self.world_to_field)
 
 
-def add_empties(scene: Any, bounds: Floats) -> None:
+def add_empties(scene: Any, run: Run) -> None:
     """Adds whichever of the two empties is missing, where it changes nothing."""
+    to_scene = origin_of(run.dataset).to_scene
+    bounds = np.array(run.bounds) @ to_scene[:3, :3].T + to_scene[:3, 3]
     settings, centre, half = scene.nerflab, bounds.mean(0), (bounds[1] - bounds[0]) / 2
     if not _is_in(scene, settings.field_object):
         empty = settings.field_object = bpy.data.objects.new("NeRF Field", None)

@@ -48,7 +48,7 @@ class Preferences(bpy.types.AddonPreferences):
     }
 
     def draw(self, context: Any) -> None:
-        from .panels import draw_backend, draw_status
+        from .widgets import draw_backend, draw_status
 
         draw_backend(self.layout)
         draw_status(self.layout)
@@ -83,11 +83,18 @@ def _this_python_can_train() -> bool:
     return is_bpy_module and all(find_spec(name) for name in ("torch", "numba"))
 
 
+def is_out_of_date() -> bool:
+    """Whether another version of the add-on made our environment, so that Set Up only mends it."""
+    return not usable_environment() and own_environment().receipt.is_file()
+
+
 def backend_problem() -> str | None:
     if chosen := current().python_path:
         if not Path(chosen).expanduser().is_file():
             return f"There is no Python at {chosen}. Correct or clear Existing Python"
     elif not (usable_environment() or _this_python_can_train()):
+        if is_out_of_date():
+            return "This version of NeRF Lab needs more packages. Press Update to add them"
         return "Press Set Up first: training needs PyTorch"
     return None
 

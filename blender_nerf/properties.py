@@ -1,34 +1,22 @@
-"""`scene.nerflab`. The export and training settings are generated from their `Settings` classes."""
+"""`scene.nerflab`. It holds choices and folders, and never a program or a task to run."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import bpy
 from bpy import props
 
 from ..backend.core.dataset import SPLITS
-from ..backend.core.options import Option, Settings
+from ..backend.core.improve_settings import ImproveSettings
+from ..backend.core.light_field_settings import LightFieldSettings
+from ..backend.core.method import IMAGE_BASED_METHODS
 from ..backend.core.train_settings import TrainSettings
-from ..synthetic.settings import DEFAULT_SIDE_PX, MAX_AUTOMATIC_SAMPLES, ExportSettings
-from . import scores, screen
+from ..synthetic.settings import ExportSettings
+from . import thumbnails
+from .setting_groups import announce, group_for
 
-AnySettings = TypeVar("AnySettings", bound=Settings)
-
-_SET_BY_BUTTONS = {"resume"}
-_PATHS = {"poses"}
-# What an automatic setting shows, greyed out, until it is switched on.
-_FIRST_OFFERS = {
-    "resolution": DEFAULT_SIDE_PX,
-    "samples": MAX_AUTOMATIC_SAMPLES,
-    "seconds": TrainSettings().budget_seconds,
-    "steps": 1000,
-    "fov_deg": 40,
-    "distance": 4,
-    "elevation_deg": 30,
-}
-_LARGEST_INT = 2**31 - 1
+OWN_METHOD = "field"
 IMPORTS = {
     "views": ("Views", True, "A camera for each rendered view, with the view as its background"),
     "depth_images": ("Depth Images", True, "Each view's depth as a float image, in scene units"),
@@ -39,98 +27,33 @@ IMPORTS = {
 }
 
 
-def _announce(group: Any, context: Any) -> None:
-    """Blender does not count an add-on's setting as a change, and the overlay waits for one."""
-    group.id_data.update_tag()
-    screen.redraw_viewports()
+def image_based_method(state: Any) -> str | None:
+    """The chosen one, or None for the run's own model."""
+    return None if state.method == OWN_METHOD else str(state.method)
 
 
-def _property(name: str, default: Any, option: Option) -> Any:
-    given: dict[str, Any] = {"name": name.replace("_", " ").title(), "description": option.help}
-    given["options"] = set()  # not animatable
-    if default is None:
-        given["update"] = lambda group, _: setattr(group, f"use_{name}", True)
-    else:
-        given |= {"default": default, "update": _announce}
-    if name in _PATHS:
-        given |= {"subtype": "FILE_PATH", "options": {"PATH_SUPPORTS_BLEND_RELATIVE"}}
-    if option.choices:
-        items = [(key, key.replace("_", " ").title(), text) for key, text in option.choices.items()]
-        return props.EnumProperty(items=items, **given)
-    if option.kind in (int, float):
-        low = option.kind(max(option.low, -_LARGEST_INT))
-        high = option.kind(min(option.high, _LARGEST_INT))
-        start = min(max(option.kind(_FIRST_OFFERS.get(name, 0)), low), high)
-        given.setdefault("default", start if option.count == 1 else [start] * option.count)
-        given |= {"min": low, "max": high}
-    kind = {bool: "Bool", int: "Int", float: "Float", str: "String"}[option.kind]
-    if option.count > 1:
-        return getattr(props, f"{kind}VectorProperty")(size=option.count, **given)
-    return getattr(props, f"{kind}Property")(**given)
+def chosen_score(state: Any) -> Any:
+    return state.scores[state.score_index] if 0 <= state.score_index < len(state.scores) else None
 
 
-def shown_options(settings: type[Settings]) -> dict[str, tuple[Any, Option]]:
-    return {name: each for name, each in settings.options().items() if name not in _SET_BY_BUTTONS}
+def _look_at_chosen(state: Any, context: Any) -> None:
+    from .scores import look_at_chosen
+
+    look_at_chosen(state)
 
 
-def _group(settings: type[Settings]) -> type:
-    """A setting that is automatic by default gets a `use_` switch, which setting it turns on."""
-    declared = {}
-    for name, (default, option) in shown_options(settings).items():
-        declared[name] = _property(name, default, option)
-        if default is None:
-            description = f"{option.help}. Automatic while this is off"
-            declared[f"use_{name}"] = props.BoolProperty(
-                description=description, options=set(), update=_announce
-            )
-    return type(
-        f"NerfLab{settings.__name__}", (bpy.types.PropertyGroup,), {"__annotations__": declared}
-    )
+def _list_chosen_method(state: Any, context: Any) -> None:
+    from .scores import list_chosen_method
+
+    list_chosen_method(state)
 
 
-def read_settings(settings: type[AnySettings], group: Any, **overrides: Any) -> AnySettings:
-    values = {}
-    for name, (default, option) in shown_options(settings).items():
-        if default is not None or getattr(group, f"use_{name}"):
-            value = getattr(group, name)
-            items = [_as_typed(item) for item in (value if option.count > 1 else [value])]
-            values[name] = items if option.count > 1 else items[0]
-    return settings.from_options(values | overrides)
+def _restore_pictures(*_: Any) -> None:
+    thumbnails.hide(*thumbnails.COMPARED)
+    if score := chosen_score(bpy.context.scene.nerflab):
+        from .scores import show_pictures
 
-
-def irrelevant(export: Any) -> set[str]:
-    """The export settings that the other choices make meaningless."""
-    needs = {
-        "poses": export.rig == "file",
-        "frame_step": export.rig == "animation",
-        "collection": export.subject == "collection",
-    }
-    return {name for name, needed in needs.items() if not needed}
-
-
-def export_settings(scene: Any, **overrides: Any) -> ExportSettings:
-    group = scene.nerflab.export
-    defaults = {name: ExportSettings.options()[name][0] for name in irrelevant(group)}
-    if group.rig == "file" and group.poses:
-        defaults["poses"] = str(absolute(group.poses))
-    return read_settings(ExportSettings, group, **(defaults | overrides))
-
-
-def _as_typed(value: Any) -> Any:
-    """Blender stores 0.1 as the nearest float32, which may lie outside a setting's limits."""
-    return float(f"{value:.7g}") if isinstance(value, float) else value
-
-
-def absolute(path: str) -> Path:
-    return Path(bpy.path.abspath(path)).expanduser().resolve()
-
-
-def output_folder(scene: Any) -> Path:
-    """Where new datasets and runs go. An unsaved file has no folder of its own."""
-    path = scene.nerflab.output_path or "//nerflab"
-    if path.startswith("//") and not bpy.data.filepath:
-        return Path.home() / path[2:]
-    return absolute(path)
+        show_pictures(score)
 
 
 def _folder(name: str, description: str, default: str = "") -> Any:
@@ -143,8 +66,41 @@ def _folder(name: str, description: str, default: str = "") -> Any:
     )
 
 
-ExportGroup = _group(ExportSettings)
-TrainGroup = _group(TrainSettings)
+def _figures() -> dict[str, Any]:
+    return {
+        "psnr": props.FloatProperty(name="PSNR", description="In decibels; higher is better"),
+        "ssim": props.FloatProperty(name="SSIM", description="Structural similarity; 1 is perfect"),
+        "flip": props.FloatProperty(name="FLIP", description="Visible difference; 0 is perfect"),
+    }
+
+
+_GROUPS = {
+    "export": (group_for(ExportSettings), "Export settings"),
+    "train": (group_for(TrainSettings), "Training settings"),
+    "improve": (group_for(ImproveSettings), "Settings of Improve"),
+    "light_field": (group_for(LightFieldSettings), "Settings of Light Field"),
+}
+
+
+class Score(bpy.types.PropertyGroup):
+    __annotations__ = {
+        **_figures(),
+        "camera": props.StringProperty(description="The view's camera in the scene, as JSON"),
+        "image": props.StringProperty(description="The file that the method rendered"),
+        "picture": props.StringProperty(description="The file with truth, result and error"),
+    }
+
+
+class MethodScore(bpy.types.PropertyGroup):
+    __annotations__ = {
+        **_figures(),
+        "summary": props.StringProperty(description="Its mean scores, in words"),
+        "views": props.StringProperty(description="Each view's `Score`, as JSON"),
+    }
+
+
+class OtherRun(bpy.types.PropertyGroup):
+    __annotations__ = {"path": _folder("Run", "Another run, which has the same views to score")}
 
 
 class NerfLabScene(bpy.types.PropertyGroup):
@@ -157,8 +113,27 @@ class NerfLabScene(bpy.types.PropertyGroup):
         ),
         "unfinished_path": _folder("Unfinished", "An export that Resume Export can finish"),
         "run_path": _folder("Run", "The trained field to continue, import, compare and render"),
-        "export": props.PointerProperty(type=ExportGroup, description="Export settings"),
-        "train": props.PointerProperty(type=TrainGroup, description="Training settings"),
+        **{
+            name: props.PointerProperty(type=group, description=text)
+            for name, (group, text) in _GROUPS.items()
+        },
+        "method": props.EnumProperty(
+            name="Method",
+            description="How imported views, the viewport and final renders are made",
+            items=[
+                (OWN_METHOD, "Trained Field", "The run's own model"),
+                *((name, name.title(), text) for name, text in IMAGE_BASED_METHODS.items()),
+            ],
+            options=set(),
+            update=announce,
+        ),
+        "show_uncertainty": props.BoolProperty(
+            name="Show Uncertainty",
+            description="In the viewport, colour the field by how unsure it is of its depth: "
+            "black is sure, yellow is unsure. Final renders have it as the Uncertainty pass",
+            options=set(),
+            update=announce,
+        ),
         "show_plan": props.BoolProperty(
             name="Show Cameras",
             description="While this tab is open, draw the planned cameras and the subject's "
@@ -175,19 +150,35 @@ class NerfLabScene(bpy.types.PropertyGroup):
             f"import_{kind}": props.BoolProperty(name=name, default=default, description=text)
             for kind, (name, default, text) in IMPORTS.items()
         },
-        "scores": props.CollectionProperty(type=scores.Score, description="Views, worst first"),
+        **{
+            f"compare_{name}": props.BoolProperty(name=name.title(), description=text)
+            for name, text in IMAGE_BASED_METHODS.items()
+        },
+        "compare_lpips": props.BoolProperty(
+            name="LPIPS",
+            description="Add this learned score to the report. Needs an Existing Python with "
+            "the lpips package, and downloads a network",
+        ),
+        "other_runs": props.CollectionProperty(type=OtherRun, description="Runs to compare with"),
+        "method_scores": props.CollectionProperty(
+            type=MethodScore, description="The compared runs and methods, the current run first"
+        ),
+        "method_index": props.IntProperty(
+            name="Method", description="List this method's views", update=_list_chosen_method
+        ),
+        "scores": props.CollectionProperty(type=Score, description="Views, worst first"),
         "score_index": props.IntProperty(
             name="View",
             description="Look through this view's camera and show truth, result and error",
             default=-1,
-            update=scores.look_at_chosen,
+            update=_look_at_chosen,
         ),
         "follow_choice": props.BoolProperty(
             name="Jump to Camera",
             description="Choosing a view makes its camera the scene's, and looks through it",
             default=True,
         ),
-        "summary": props.StringProperty(description="Mean scores of the last comparison"),
+        "summary": props.StringProperty(description="Mean scores of the listed views"),
         "field_object": props.PointerProperty(
             name="Place",
             description="An empty that moves, turns and evenly scales the field",
@@ -201,7 +192,8 @@ class NerfLabScene(bpy.types.PropertyGroup):
     }
 
 
-CLASSES = (ExportGroup, TrainGroup, scores.Score, NerfLabScene)
+CLASSES = (*(group for group, _ in _GROUPS.values()), Score, MethodScore, OtherRun, NerfLabScene)
+HANDLERS = dict.fromkeys(("load_post", "undo_post", "redo_post"), _restore_pictures)
 
 
 def start() -> None:

@@ -1,4 +1,4 @@
-"""The list of compared views, and what choosing one of them does."""
+"""The lists of compared methods and views, and what choosing from them does."""
 
 from __future__ import annotations
 
@@ -7,70 +7,106 @@ from pathlib import Path
 from typing import Any
 
 import bpy
-from bpy.props import FloatProperty, StringProperty
 
 from ..backend.core.camera import Camera, Floats
 from . import screen, thumbnails
 from .importers import RESULT_MARK, new_collection
 from .importers.views import add_view_camera, reach_of, shows
 from .origin import moved
+from .pixels import read_pixels
+from .properties import chosen_score
 
-PICTURES = ("truth", "result", "error")
+Record = dict[str, Any]
+
 _CAMERAS = "NeRF Compared"
+_FIGURES = ("psnr", "ssim", "flip")
 
 
-class Score(bpy.types.PropertyGroup):
-    __annotations__ = {
-        "psnr": FloatProperty(name="PSNR", description="In decibels; higher is better"),
-        "ssim": FloatProperty(name="SSIM", description="Structural similarity; 1 is identical"),
-        "camera": StringProperty(description="The view's camera in the scene, as JSON"),
-        "image": StringProperty(description="The file that the field rendered"),
-        "picture": StringProperty(description="The file with truth, result and error"),
-    }
+def forget(state: Any) -> None:
+    state.method_scores.clear()
+    state.method_index = 0
 
 
-def add_scores(settings: Any, views: list[dict[str, Any]], folder: Path, to_scene: Floats) -> None:
-    """Keeps the list worst first."""
-    for view in views:
-        position = sum(each.psnr <= view["psnr"] for each in settings.scores)
-        score = settings.scores.add()
-        score.name, score.psnr, score.ssim = view["name"], view["psnr"], view["ssim"]
-        score.camera = json.dumps(moved(Camera.from_json(view["camera"]), to_scene).to_json())
-        score.image, score.picture = str(folder / view["image"]), str(folder / view["picture"])
-        settings.scores.move(len(settings.scores) - 1, position)
+def add_method(state: Any, scored: Record, folder: Path, to_scene: Floats) -> None:
+    """`scored` is one of a comparison's `methods`."""
+    row = state.method_scores.add()
+    row.name = scored["label"]
+    for key in _FIGURES:
+        setattr(row, key, scored[key])
+    row.views = json.dumps([_listed(view, folder, to_scene) for view in scored["views"]])
+    row.summary = (
+        f"{len(scored['views'])} {folder.name} views: "
+        f"{scored['psnr']:.2f} dB, SSIM {scored['ssim']:.3f}, FLIP {scored['flip']:.3f}"
+    )
+    if scored["depth_error"] is not None:
+        row.summary += f", depth error {scored['depth_error']:.2%}"
 
 
-def chosen(settings: Any) -> Any:
-    index = settings.score_index
-    return settings.scores[index] if 0 <= index < len(settings.scores) else None
+def add_view(state: Any, view: Record, folder: Path, to_scene: Floats) -> None:
+    """A view of the current run's field, which then is the chosen one."""
+    if state.method_index:
+        state.method_index = 0
+    position = sum(each.psnr <= view["psnr"] for each in state.scores)
+    _append(state, _listed(view, folder, to_scene))
+    state.scores.move(len(state.scores) - 1, position)
+    _choose(state, position)
+
+
+def list_chosen_method(state: Any) -> None:
+    """Worst first. The chosen view stays chosen, so that methods can be flipped through."""
+    earlier = (score := chosen_score(state)) and score.name
+    state.scores.clear()
+    state.summary = ""
+    if 0 <= state.method_index < len(state.method_scores):
+        row = state.method_scores[state.method_index]
+        state.summary = row.summary
+        for view in sorted(json.loads(row.views), key=lambda view: view["psnr"]):
+            _append(state, view)
+    _choose(state, max(state.scores.find(earlier or ""), 0) if state.scores else -1)
 
 
 def show_pictures(score: Any) -> None:
-    thumbnails.hide(*PICTURES)
-    picture = thumbnails.read_pixels(Path(score.picture)) if score else None
+    names = thumbnails.COMPARED
+    picture = read_pixels(Path(score.picture), len(names) * thumbnails.SIDE_PX)
     if picture is not None:
-        width = picture.shape[1] // len(PICTURES)
+        width = picture.shape[1] // len(names)
         camera = json.loads(score.camera)
-        picture = picture[: width * camera["height"] // camera["width"]]  # without its labels
-        for position, name in enumerate(PICTURES):
+        picture = picture[: max(width * camera["height"] // camera["width"], 1)]  # no labels
+        for position, name in enumerate(names):
             thumbnails.show(name, picture[:, position * width : (position + 1) * width])
 
 
-def choose(settings: Any, index: int) -> None:
-    """Shows a view's pictures and leaves the camera alone."""
-    following, settings.follow_choice = settings.follow_choice, False
-    settings.score_index = index
-    settings.follow_choice = following
-
-
-def look_at_chosen(settings: Any, context: Any) -> None:
-    score = chosen(settings)
+def look_at_chosen(state: Any) -> None:
+    thumbnails.hide(*thumbnails.COMPARED)
+    if not (score := chosen_score(state)):
+        return
     show_pictures(score)
-    if score and settings.follow_choice:
-        scene = settings.id_data
+    if state.follow_choice:
+        scene = state.id_data
         scene.camera = _camera_for(scene, score)
         for area in screen.viewports():
             area.spaces.active.region_3d.view_perspective = "CAMERA"
+
+
+def _listed(view: Record, folder: Path, to_scene: Floats) -> Record:
+    return {
+        **{key: view[key] for key in ("name", *_FIGURES)},
+        **{key: str(folder / view[key]) for key in ("image", "picture")},
+        "camera": json.dumps(moved(Camera.from_json(view["camera"]), to_scene).to_json()),
+    }
+
+
+def _append(state: Any, listed: Record) -> None:
+    score = state.scores.add()
+    for key in ("name", *_FIGURES, "image", "picture", "camera"):
+        setattr(score, key, listed[key])
+
+
+def _choose(state: Any, index: int) -> None:
+    """Shows a view's pictures and leaves the camera alone."""
+    following, state.follow_choice = state.follow_choice, False
+    state.score_index = index
+    state.follow_choice = following
 
 
 def _camera_for(scene: Any, score: Any) -> Any:
@@ -89,10 +125,3 @@ def _camera_for(scene: Any, score: Any) -> Any:
         bpy.data.images.load(score.image) if Path(score.image).is_file() else None,
         reach_of(cameras),
     )
-
-
-def _restore_pictures(*_: Any) -> None:
-    show_pictures(chosen(bpy.context.scene.nerflab))
-
-
-HANDLERS = dict.fromkeys(("load_post", "undo_post", "redo_post"), _restore_pictures)

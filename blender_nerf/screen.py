@@ -41,6 +41,17 @@ def stop_timer(function: Callable[[], float | None]) -> None:
         bpy.app.timers.unregister(function)
 
 
+def open_image(path: str) -> None:
+    """In a new window."""
+    image = bpy.data.images.load(path, check_existing=True)
+    image.reload()
+    if not bpy.app.background:
+        bpy.ops.wm.window_new()
+        area = bpy.context.window_manager.windows[-1].screen.areas[0]
+        area.type = "IMAGE_EDITOR"
+        area.spaces.active.image = image
+
+
 def paragraph(layout: Any, text: str, icon: str = "NONE") -> None:
     """A label that wraps to the width of its region."""
     width_px = bpy.context.region.width / bpy.context.preferences.system.ui_scale - _MARGINS_PX

@@ -24,7 +24,7 @@ def build(folder: Path) -> Path:
         ["build", "--source-dir", ROOT, "--output-filepath", archive],
         ["validate", archive],
     ):
-        subprocess.run([sys.executable, builder, *arguments], check=True)
+        subprocess.run([sys.executable, builder, *arguments], check=True, stdout=sys.stderr)
     return archive
 
 

@@ -13,10 +13,11 @@ from pathlib import Path
 import psutil
 from real_window import open_window
 
-MAIN, DATASET, FIELD, RESULTS, SCORES, RENDER, BACKEND = range(7)
+MAIN, DATASET, FIELD, RESULTS, SCORES, RENDER, LIGHT_FIELD, BACKEND = range(8)
 TITLE_X, LEFT_X, RIGHT_X, STOP_X = 815, 835, 945, 996
 VIEWPORT_POINT = (400, 740)
 VIEWPORT_BOX = (0, 28, 1050, 812)
+DISMISS_ABOVE = 39
 F12_KEYCODE = 96  # by name, xdotool would add Alt
 STATE = "bpy.context.scene.nerflab"
 
@@ -27,6 +28,9 @@ class Tour:
 
     def click(self, panel, x, below=0):
         self.window.click(x, self.window.headers()[panel] + below)
+
+    def click_near_end(self, panel, above):
+        self.click(panel + 1, LEFT_X, -above)
 
     def toggle(self, panel):
         self.click(panel, TITLE_X)
@@ -42,13 +46,14 @@ class Tour:
         picture = self.window.picture().crop(box)
         picture.save(self.images / f"addon-{name}.webp", quality=82)
 
-    def finish(self):
+    def finish(self, title):
         print(self.window.finish(), flush=True)
+        assert self.window.ask("latest().title") == title
         assert not self.window.ask("latest().failed")
 
     def wait_for_sharp_field(self):
         time.sleep(2)
-        self.window.wait_until("not addon('engine')._awaited")
+        self.window.wait_until("not addon('connection').awaited")
 
     def set_up(self):
         window = self.window
@@ -65,8 +70,10 @@ class Tour:
         window.open_tab()
         self.toggle(BACKEND)
         self.click(BACKEND, RIGHT_X, 34)
-        self.finish()
+        self.finish("Check")
         assert window.ask("latest().message").endswith("Ready to train.")
+        self.click(DATASET, STOP_X, -DISMISS_ABOVE)
+        assert not window.ask("latest()")
         self.toggle(BACKEND)
 
     def plan(self):
@@ -77,14 +84,16 @@ class Tour:
         for views in (8, 30):
             self.window.ask(f"{STATE}.export.train_views = {views}\nNone")
             self.window.wait_until(f"len(addon('overlay').sketch.lines['train']) == {views} * 16")
+        self.click_near_end(DATASET, 34)
+        self.finish("Estimate")
+        self.shoot("estimate")
         self.click(DATASET, RIGHT_X)
         self.window.wait_until("latest().title == 'Export' and latest().fraction > 0.2")
         self.shoot("export")
         self.window.click(STOP_X, 194)
-        self.finish()
+        self.finish("Export")
         self.click(DATASET, LEFT_X, 31)
-        self.finish()
-        assert self.window.ask("latest().title") == "Resume Export"
+        self.finish("Resume Export")
         self.click(DATASET, LEFT_X, 31)  # Show Cameras
         self.window.ask(f"{view}.view_distance = 6; {view}.view_location = (0.4, 0.9, 0.6)\nNone")
         self.toggle(DATASET)
@@ -95,33 +104,48 @@ class Tour:
         self.shoot("training")
         self.toggle(FIELD)
         self.click(FIELD, RIGHT_X, 83)  # Stop
-        self.finish()
+        self.finish("Train")
         assert self.window.ask(f"{STATE}.run_path"), "Stop lost the model"
         self.window.ask(f"{STATE}.train.seconds = 5\nNone")
         self.click(FIELD, LEFT_X, 83)
-        self.finish()
-        assert self.window.ask("latest().title") == "Continue"
+        self.finish("Continue")
+        self.click_near_end(FIELD, 60)  # Add Views
+        self.window.ask(f"{STATE}.improve.views = 4\nNone")
+        self.click_near_end(FIELD, 66)
+        self.finish("Improve")
+        self.click_near_end(FIELD, 34)
+        self.finish("Check Dataset")
         self.toggle(FIELD)
+        self.shoot("check")
 
     def import_and_compare(self):
         count = "len(bpy.data.collections)"
         self.click(RESULTS, RIGHT_X)
-        self.finish()
+        self.finish("Import")
         for key, collections in (("ctrl+z", 0), ("ctrl+shift+z", 1)):
             self.key(key)
             assert self.window.ask(count) == collections, key
-        self.click(SCORES, RIGHT_X)
-        self.finish()
+        self.toggle(MAIN)
         self.toggle(SCORES)
+        for below in (57, 88, 111):  # Compare With, Nearest, Warp
+            self.click(SCORES, LEFT_X, below)
+        self.click(SCORES, LEFT_X, 57)
+        self.click(SCORES, RIGHT_X)
+        self.finish("Compare")
         self.window.ask("bpy.context.scene.render.resolution_x = 200\nNone")
         self.window.ask("bpy.context.scene.render.resolution_y = 200\nNone")
-        self.click(SCORES, LEFT_X, 94)
+        self.click(SCORES, LEFT_X, 56)
+        assert self.window.ask(f"'nearest' in {STATE}.scores[0].image")
+        self.click(SCORES, LEFT_X, 36)
+        self.click(SCORES, LEFT_X, 190)
         assert self.window.ask(f"bpy.context.scene.camera.name == {STATE}.scores[1].name")
         self.shoot("compare")
-        self.click(SCORES, LEFT_X, 306)
-        self.finish()
-        assert self.window.ask("latest().title") == "Compare This View"
+        self.click_near_end(SCORES, 82)  # Open Report
+        self.window.wait_until("(FOLDER / 'browsed').exists()")
+        self.click_near_end(SCORES, 57)
+        self.finish("Compare This View")
         self.toggle(SCORES)
+        self.toggle(MAIN)
 
     def render(self):
         window = self.window
@@ -133,12 +157,44 @@ for each in bpy.context.scene.objects: each.hide_set(True)
 None""")
         self.toggle(RENDER)
         self.click(RENDER, LEFT_X, 31)
-        self.click(RENDER, LEFT_X, 106)
+        self.click(RENDER, LEFT_X, 161)
         assert window.ask(f"bpy.context.scene.render.engine == 'NERFLAB' and {STATE}.crop_object")
         self.wait_for_sharp_field()
         self.shoot("viewport")
+        self.click(RENDER, LEFT_X, 83)
+        assert window.ask(f"{STATE}.show_uncertainty")
+        self.wait_for_sharp_field()
+        self.shoot("uncertainty")
+        window.ask(f"{STATE}.method = 'layers'\nNone")
+        self.wait_for_sharp_field()
+        assert "grid" in window.ask("addon('connection').failure(bpy.context.scene)")
+        self.shoot("wrong-rig")
+        self.click(RENDER, RIGHT_X, 57)
+        window.xdotool("key", "w")  # for Warp
+        self.wait_for_sharp_field()
+        assert window.ask(f"{STATE}.method") == "warp"
+        self.shoot("warp")
         self.key("KP_5")
         self.wait_for_sharp_field()
+
+    def light_field(self):
+        self.window.ask(f"""
+viewport().spaces.active.shading.type = 'SOLID'
+for each in bpy.context.scene.objects: each.hide_set(each.type == 'EMPTY')
+bpy.context.scene.camera = next(o for o in bpy.context.scene.objects if o.type == 'CAMERA')
+{STATE}.export.rig, {STATE}.export.train_views = 'grid', 25
+None""")
+        self.toggle(RENDER)
+        self.toggle(LIGHT_FIELD)
+        self.click(DATASET, RIGHT_X)
+        self.finish("Export")
+        self.click(LIGHT_FIELD, LEFT_X, 68)
+        self.finish("Light Field")
+        self.shoot("light-field")
+
+    def final_render(self):
+        """Last, because its window covers the tab."""
+        window = self.window
         self.key(F12_KEYCODE)
         window.wait_until("not bpy.app.is_job_running('RENDER')")
         assert window.ask("bpy.data.images['Render Result'].has_data")
@@ -165,6 +221,8 @@ def main():
             tour.train()
             tour.import_and_compare()
             tour.render()
+            tour.light_field()
+            tour.final_render()
             tour.quit_in_mid_job()
         except Exception:
             window.screenshot(images / "failure.png")

@@ -130,10 +130,14 @@ None""")
 def open_window(folder: Path):
     """Blender's settings and home folder are under `folder`, so the user's own are untouched."""
     (folder / "settings").mkdir(parents=True)
+    browser = folder / "browser"  # only notes what it was asked to open
+    browser.write_text(f'#!/bin/sh\necho "$1" > {folder}/browsed\n')
+    browser.chmod(0o755)
     environment = os.environ | {
         "HOME": str(folder),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
         "BLENDER_USER_RESOURCES": str(folder / "settings"),
+        "BROWSER": str(browser),
         "NERFLAB_PROBE": str(folder),
         "PYTHONUNBUFFERED": "1",
     }

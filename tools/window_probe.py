@@ -2,9 +2,9 @@
 
 import json
 import os
-import sys
 import time
 import traceback
+from importlib import import_module
 from pathlib import Path
 
 import bpy
@@ -16,7 +16,7 @@ last_tick = time.perf_counter()
 
 
 def addon(name):
-    return sys.modules[f"bl_ext.user_default.nerflab.blender_nerf.{name}"]
+    return import_module(f"bl_ext.user_default.nerflab.blender_nerf.{name}")
 
 
 def latest():

@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-import venv
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +61,8 @@ class Environment:
             return
         for link in self.python.parent.glob("python*"):
             link.unlink()
-        command = [sys.executable, "-m", "venv", "--without-pip", str(self.folder)]
+        # Without -P, a venv.py in the working folder, which may be a .blend's, would be run.
+        command = [sys.executable, "-P", "-m", "venv", "--without-pip", str(self.folder)]
         subprocess.run(command, check=True, creationflags=_NO_WINDOW)
 
 
@@ -80,9 +80,10 @@ def supports_cuda(gpu_listing: str) -> bool:
 
 
 def list_gpus() -> str:
-    if not shutil.which("nvidia-smi"):
+    program = shutil.which("nvidia-smi")
+    if not program or not Path(program).is_absolute():  # Windows searches the working folder too
         return ""
-    query = ["nvidia-smi", "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
+    query = [program, "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
     return subprocess.run(query, capture_output=True, text=True, creationflags=_NO_WINDOW).stdout
 
 
@@ -101,6 +102,8 @@ def pip_rounds(wanted: list[str], cuda: bool, wheels: str, system: str) -> list[
 
 def create(folder: str, build: str, monitor: Monitor = SILENT) -> dict[str, bool]:
     """Runs in Blender's Python. `build` is "auto", "cpu" or "cuda"."""
+    import venv  # here, because it is slow to import and the add-on loads this module
+
     monitor.progress("Creating the environment", 0, 1)
     environment = Environment(Path(folder))
     cuda = build == "cuda" or (build == "auto" and supports_cuda(list_gpus()))

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .camera import Floats
 from .folders import read_json, replacing, write_json
+
+Kind = Literal["final", "colour", "uncertainty"]  # the last two are for viewports
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class ViewFrame:
     serial: int  # of the request
     sharp: bool  # False for the quick, small first answer
     rgba_linear: Floats  # (H, W, 4), premultiplied
-    depth: Floats  # (H, W): planar z in the field's units, 0 where nothing was hit
+    # (2, H, W): a `Frame`'s depth and uncertainty, in the field's units. Empty for a viewport.
+    passes: Floats
 
 
 def send_request(folder: Path, channel: int, serial: int, request: dict[str, Any]) -> None:
@@ -42,7 +45,7 @@ def send_frame(folder: Path, channel: int, frame: ViewFrame) -> None:
     name = f"{channel}-{frame.serial:012}-{frame.sharp:d}.frame"
     with replacing(folder / name) as scratch, scratch.open("wb") as file:
         np.save(file, frame.rgba_linear)
-        np.save(file, frame.depth)
+        np.save(file, frame.passes)
 
 
 def waiting_frames(folder: Path, channel: int) -> list[Path]:

@@ -1,4 +1,7 @@
-"""Brings results into the scene: in place, in scene units, and in one new collection each time."""
+"""Brings results into the scene: in place, in scene units, and in one new collection each time.
+
+The importers are generators that pause after each piece, so that Blender can answer the user.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,25 @@ from typing import Any
 
 import bpy
 
+from ..lasting import lasting
+
 RESULT_MARK = "nerflab_result"  # exports leave such collections out
+
+
+class Target:
+    """A new collection in a scene. Both are looked up afresh after each pause."""
+
+    def __init__(self, scene: Any, name: str) -> None:
+        self._scene = lasting(scene, "scenes")
+        self._collection = lasting(new_collection(scene, name), "collections")
+
+    @property
+    def scene(self) -> Any:
+        return self._scene()
+
+    @property
+    def collection(self) -> Any:
+        return self._collection()
 
 
 def new_collection(scene: Any, name: str) -> Any:

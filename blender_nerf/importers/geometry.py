@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from mathutils import Matrix
 from numpy.typing import NDArray
 
 from ...backend.core.camera import Floats
-from . import add_object
+from . import Target, add_object
 
 GEOMETRY_FILE = "geometry.npz"
 VOLUME_FILE = "volume.vdb"
@@ -22,30 +22,34 @@ _NODE_SPACING_PX = 220
 
 
 def import_geometry(
-    collection: Any, folder: Path, to_scene: Floats, kinds: Collection[str]
-) -> None:
-    added = []
+    target: Target, folder: Path, to_scene: Floats, kinds: Collection[str]
+) -> Iterator[int]:
+    """Yields how many of `kinds` are done."""
+
+    def add(name: str, data: Any) -> Any:
+        added = add_object(target.collection, name, data)
+        added.matrix_world = Matrix(to_scene.tolist())
+        return added
+
     with np.load(folder / GEOMETRY_FILE) as arrays:
         if "points" in kinds:
+            cloud = arrays["points"], np.empty((0, 3), np.int32), arrays["point_colors"] / 255
+            yield 0
             material = unlit_material("NeRF Points")
-            no_faces = np.empty((0, 3), np.int32)
-            colours = arrays["point_colors"] / 255
-            mesh = coloured_mesh("NeRF Points", arrays["points"], no_faces, colours, material)
-            added.append(add_object(collection, "NeRF Points", mesh))
-            modifier = added[-1].modifiers.new("Points", "NODES")
+            added = add("NeRF Points", coloured_mesh("NeRF Points", *cloud, material))
+            modifier = added.modifiers.new("Points", "NODES")
             modifier.node_group = _points_tree(0.6 * float(arrays["voxel_size"]), material)
+            yield 1
         if "mesh" in kinds:
             surface = arrays["vertices"], arrays["faces"], arrays["vertex_colors"] / 255
-            mesh = coloured_mesh("NeRF Mesh", *surface, unlit_material("NeRF Mesh"))
-            added.append(add_object(collection, "NeRF Mesh", mesh))
+            yield int("points" in kinds)
+            add("NeRF Mesh", coloured_mesh("NeRF Mesh", *surface, unlit_material("NeRF Mesh")))
     if "volume" in kinds:
         volume = bpy.data.volumes.new("NeRF Volume")
         volume.filepath = str(folder / VOLUME_FILE)
         volume.render.space = "OBJECT"  # so that scaling it does not change its opacity
         volume.materials.append(_volume_material())
-        added.append(add_object(collection, "NeRF Volume", volume))
-    for each in added:
-        each.matrix_world = Matrix(to_scene.tolist())
+        add("NeRF Volume", volume)
 
 
 def coloured_mesh(
@@ -53,9 +57,12 @@ def coloured_mesh(
 ) -> Any:
     mesh = bpy.data.meshes.new(name)
     mesh.vertices.add(len(vertices))
-    mesh.vertices.foreach_set("co", vertices.astype(np.float32).ravel())
+    # Attributes are copied as one block, which `vertices` and `loops` are not.
+    if len(vertices):
+        mesh.attributes["position"].data.foreach_set("vector", vertices.astype(np.float32).ravel())
     mesh.loops.add(faces.size)
-    mesh.loops.foreach_set("vertex_index", faces.astype(np.int32).ravel())
+    if faces.size:
+        mesh.attributes[".corner_vert"].data.foreach_set("value", faces.astype(np.int32).ravel())
     mesh.polygons.add(len(faces))
     mesh.polygons.foreach_set("loop_start", np.arange(0, faces.size, faces.shape[1], np.int32))
     mesh.update(calc_edges=True)

@@ -25,6 +25,7 @@ def relief(camera: Camera, depth: Floats, rgba: Floats) -> tuple[Floats, NDArray
     spacing = stride / min(camera.fx, camera.fy) * (1 if camera.orthographic else nearest)
     steepest = np.abs(quad_depths - np.roll(quad_depths, 1, axis=1)).max(1)
     quads = quads[(nearest > 0) & (steepest <= _STEEPEST_SLOPE * spacing)]
-    used, renumbered = np.unique(quads, return_inverse=True)
+    used = np.zeros(depth.size, bool)
+    used[quads] = True
     vertices = camera.unproject(pixels.reshape(-1, 2)[used], depth.ravel()[used])
-    return vertices, renumbered.reshape(-1, 4), rgba.reshape(-1, 4)[used, :3]
+    return vertices, (used.cumsum() - 1)[quads], rgba.reshape(-1, 4)[used, :3]

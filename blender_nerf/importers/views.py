@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
+import zlib
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,10 @@ import numpy as np
 from mathutils import Matrix
 
 from ...backend.core.camera import Camera, Floats
-from ...backend.core.errors import NerfLabError
+from ..lasting import lasting
 from ..origin import moved, scale_of
-from ..thumbnails import pixels_of
-from . import add_object
+from ..pixels import pixels_of
+from . import Target, add_object
 from .geometry import coloured_mesh, unlit_material
 from .relief import relief
 
@@ -36,52 +37,47 @@ class ListedView:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any], folder: Path) -> ListedView:
-        camera = Camera.from_json(fields["camera"])
-        return cls(fields["name"], camera, folder / fields["image"], folder / fields["depth"])
-
-
-def require_files(views: list[ListedView]) -> None:
-    for path in (path for view in views for path in (view.image, view.depth) if path):
-        if not path.is_file():
-            raise NerfLabError(f"{path} is missing. Press Compare to render the views again.")
+        camera, depth = Camera.from_json(fields["camera"]), fields["depth"]
+        return cls(fields["name"], camera, folder / fields["image"], depth and folder / depth)
 
 
 def import_views(
-    scene: Any, collection: Any, views: list[ListedView], to_scene: Floats, kinds: Collection[str]
-) -> None:
-    """The images are packed, because training further replaces their files."""
-    material = unlit_material(collection.name) if "depth_meshes" in kinds else None
-    reach = _reach(views, to_scene)
-    for view in views:
+    target: Target, views: list[ListedView], to_scene: Floats, kinds: Collection[str]
+) -> Iterator[int]:
+    """Yields how many are done. The images are packed, because training replaces their files."""
+    reach, scale = _reach(views, to_scene), scale_of(to_scene)
+    if "depth_meshes" in kinds:
+        material = lasting(unlit_material(target.collection.name), "materials")
+    for done, view in enumerate(views):
         assert view.depth
         camera = moved(view.camera, to_scene)
-        image = bpy.data.images.load(str(view.image))
-        depth = None
-        if "depth_images" in kinds or material:
-            depth = _depth_image(f"{view.name}.depth", view.depth, scale_of(to_scene))
-        if material and depth:
-            arrays = relief(camera, pixels_of(depth)[::-1, :, 0], pixels_of(image)[::-1])
-            name = f"{view.name} depth"
-            add_object(collection, name, coloured_mesh(name, *arrays, material))
-            image.buffers_free()
-            depth.buffers_free()
-        if depth and "depth_images" not in kinds:
-            bpy.data.images.remove(depth)
-        elif depth:
-            depth.use_fake_user = True
         if "views" in kinds:
+            image = bpy.data.images.load(str(view.image))
             image.pack()
-            add_view_camera(scene, collection, view.name, camera, image, reach)
-        else:
-            bpy.data.images.remove(image)
+            add_view_camera(target.scene, target.collection, view.name, camera, image, reach)
+            yield done
+        if "depth_images" in kinds:
+            _depth_image(f"{view.name}.depth", view.depth, scale).use_fake_user = True
+            yield done
+        if "depth_meshes" in kinds:
+            rgba = _consumed(bpy.data.images.load(str(view.image)))
+            yield done
+            depth = _consumed(_depth_image(view.name, view.depth, 1))[..., 0] * scale
+            yield done
+            arrays, name = relief(camera, depth[::-1], rgba[::-1]), f"{view.name} depth"
+            yield done
+            add_object(target.collection, name, coloured_mesh(name, *arrays, material()))
+            yield done
 
 
-def import_cameras(scene: Any, collection: Any, views: list[ListedView], to_scene: Floats) -> None:
+def import_cameras(target: Target, views: list[ListedView], to_scene: Floats) -> Iterator[int]:
     """A dataset's own cameras. Their images stay on disk."""
     reach = _reach(views, to_scene)
-    for view in views:
+    for done, view in enumerate(views):
         image = bpy.data.images.load(str(view.image)) if view.image.is_file() else None
-        add_view_camera(scene, collection, view.name, moved(view.camera, to_scene), image, reach)
+        camera = moved(view.camera, to_scene)
+        add_view_camera(target.scene, target.collection, view.name, camera, image, reach)
+        yield done
 
 
 def add_view_camera(
@@ -117,7 +113,8 @@ def shows(candidate: Any, camera_json: str, image: Path) -> bool:
 
 
 def _stamp(image: Path) -> str:
-    return str(image.stat().st_mtime_ns) if image.is_file() else ""
+    """Equal for the renders that Import and Compare make of one model."""
+    return str(zlib.crc32(image.read_bytes())) if image.is_file() else ""
 
 
 def reach_of(cameras: list[Camera]) -> float:
@@ -126,6 +123,12 @@ def reach_of(cameras: list[Camera]) -> float:
 
 def _reach(views: list[ListedView], to_scene: Floats) -> float:
     return reach_of([view.camera for view in views]) * scale_of(to_scene)
+
+
+def _consumed(image: Any) -> Floats:
+    pixels = pixels_of(image)
+    bpy.data.images.remove(image)
+    return pixels
 
 
 def _depth_image(name: str, path: Path, scale: float) -> Any:
@@ -137,8 +140,7 @@ def _depth_image(name: str, path: Path, scale: float) -> Any:
     image.source = "FILE"
     if np.isclose(scale, 1, rtol=1e-9):
         return image
-    pixels = pixels_of(image) * np.array([scale, scale, scale, 1], np.float32)
-    bpy.data.images.remove(image)
+    pixels = _consumed(image) * np.array([scale, scale, scale, 1], np.float32)
     image = bpy.data.images.new(name, *pixels.shape[1::-1], float_buffer=True, is_data=True)
     image.pixels.foreach_set(pixels.ravel())
     image.pack()

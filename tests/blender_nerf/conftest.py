@@ -1,6 +1,12 @@
 """The add-on in real bpy, and an exact field (a flat-coloured ball) in place of a trained one."""
 
+import json
+import os
+import shutil
 import threading
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
 
 import bpy
 import nerflab
@@ -10,10 +16,12 @@ from nerflab.backend.core.method import Frame
 from nerflab.backend.core.monitor import Monitor
 from nerflab.backend.core.run import Run
 from nerflab.backend.view_server import ViewServer
+from nerflab.blender_nerf.activity import Activity
 
 
 class Ball:
     centre, radius, srgb = np.array([0.3, -0.2, 0.5]), 0.8, np.array([0.8, 0.4, 0.2])
+    spread = 0.005  # its uncertainty is this times its depth squared
     bounds = np.stack([centre - radius, centre + radius])
 
     def render(self, camera, crop=None, antialias=True):
@@ -28,7 +36,8 @@ class Ball:
             points = start + step * depth[..., None]
             hit &= ((points >= crop[0]) & (points <= crop[1])).all(-1)
         rgba = np.append(self.srgb, 1) * hit[..., None]
-        return Frame(rgba.astype(np.float32), (depth * hit).astype(np.float32))
+        depth = (depth * hit).astype(np.float32)
+        return Frame(rgba.astype(np.float32), depth, self.spread * depth**2)
 
 
 @pytest.fixture
@@ -44,6 +53,36 @@ def scene(tmp_path):
     bpy.context.scene.nerflab.output_path = str(tmp_path / "out")
     yield bpy.context.scene
     nerflab.unregister()
+
+
+@pytest.fixture
+def quick_scene(scene, monkeypatch):
+    """Backend tasks run in this process, so that PyTorch loads once. Exports are tiny."""
+
+    def backend(activity, task, **arguments):
+        module, name = task.split(":")
+        function = getattr(import_module(f"nerflab.{module}"), name)
+        result = as_sent(function(**as_sent(arguments), monitor=activity))
+        return SimpleNamespace(result=result, finished=True, poll=lambda _: True, kill=lambda: None)
+
+    def as_sent(value):
+        return json.loads(json.dumps(value, default=os.fspath))
+
+    monkeypatch.setattr(Activity, "backend", backend)
+    export = scene.nerflab.export
+    export.resolution, export.samples = (32, 32), 2
+    export.train_views, export.val_views, export.test_views = 9, 1, 2
+    scene.nerflab.train.steps = 10
+    return scene
+
+
+@pytest.fixture
+def trained(quick_scene, tmp_path):
+    """`scene.nerflab`, with a copy of the stored run and its dataset as the current ones."""
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "stored")
+    state = quick_scene.nerflab
+    state.run_path, state.dataset_path = (str(tmp_path / "stored" / n) for n in ("run", "dataset"))
+    return state
 
 
 @pytest.fixture

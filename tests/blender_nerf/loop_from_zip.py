@@ -2,6 +2,7 @@
 
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import bpy
@@ -13,7 +14,7 @@ bpy.ops.extensions.package_install_files(
     filepath=archive, repo="user_default", enable_on_install=True
 )
 ADDON = "bl_ext.user_default.nerflab.blender_nerf"
-activities, chains = (sys.modules[f"{ADDON}.{name}"] for name in ("activity", "chains"))
+activities, chains = (import_module(f"{ADDON}.{name}") for name in ("activity", "chains.training"))
 ops, scene = bpy.ops.nerflab, bpy.context.scene
 state = scene.nerflab
 bpy.ops.wm.save_as_mainfile(filepath=str(folder / "cube.blend"))
@@ -21,6 +22,7 @@ export = state.export
 export.resolution, export.samples = (40, 40), 4
 export.train_views, export.val_views, export.test_views = 16, 1, 2
 state.train.steps = 40
+state.compare_nearest = True
 state.import_points = state.import_mesh = state.import_volume = state.import_depth_meshes = True
 
 assert ops.run_all() == {"FINISHED"}
@@ -30,6 +32,8 @@ assert sorted(each.type for each in imported) == ["CAMERA"] * 2 + ["MESH"] * 4 +
 vertices = np.array([vertex.co for vertex in imported["NeRF Mesh"].data.vertices])
 assert abs(np.median(np.abs(vertices).max(1)) - 1) < 0.1, "the mesh is not on the cube"
 assert 20 < state.scores[0].psnr <= state.scores[1].psnr
+assert [each.name for each in state.method_scores] == ["fast", "nearest"]
+assert ops.open_report.poll()
 assert scene.camera.name == "Camera" and scene.render.resolution_x == 1920
 
 # Choosing a view looks through its imported camera.

@@ -9,15 +9,15 @@ import bpy
 import nerflab
 import psutil
 import pytest
-from nerflab.blender_nerf import chains
 from nerflab.blender_nerf.activity import Activity, running
+from nerflab.blender_nerf.chains import datasets
 
 
 def start_export(scene, until_rendering=False):
     export = scene.nerflab.export
     export.resolution, export.samples, export.train_views = (16, 16), 1, 30
     before = set(psutil.Process().children())
-    activity = Activity("Export", scene, chains.export)
+    activity = Activity("Export", scene, datasets.export)
     assert activity.advance()
     (worker,) = set(psutil.Process().children()) - before
     while until_rendering and activity.stage != "Rendering":
@@ -62,6 +62,7 @@ def test_a_stopped_export_can_be_resumed(scene, tmp_path):
     bpy.ops.nerflab.stop()
     activity.run_blocking()
     assert "was stopped" in activity.message and not activity.failed
+    scene.nerflab.export.train_views = 3  # the export goes on with its own 30
     bpy.ops.nerflab.resume_export()
     bpy.ops.nerflab.import_cameras()
     assert len(bpy.data.collections["NeRF dataset cameras"].objects) == 45
@@ -72,9 +73,10 @@ def test_a_worker_does_not_outlive_a_blender_that_crashes(tmp_path):
     script = f"""
 import os, bpy, psutil, nerflab
 nerflab.register()
-from nerflab.blender_nerf import activity, chains
+from nerflab.blender_nerf import activity
+from nerflab.blender_nerf.chains import datasets
 bpy.context.scene.nerflab.output_path = {str(tmp_path)!r}
-activity.Activity("Export", bpy.context.scene, chains.export).advance()
+activity.Activity("Export", bpy.context.scene, datasets.export).advance()
 print(psutil.Process().children()[0].pid, flush=True)
 os._exit(1)
 """

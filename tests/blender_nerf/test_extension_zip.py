@@ -19,8 +19,13 @@ def archive(tmp_path_factory):
 
 def test_the_zip_holds_the_product_and_nothing_else(archive):
     sources = [*ROOT.glob("*.py")]
-    for package in ("backend", "blender_nerf", "synthetic"):
-        sources += (ROOT / package).rglob("*.py")
+    packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][
+        "packages"
+    ]
+    for package in {name.split(".")[1] for name in packages if "." in name}:
+        files = (path for path in (ROOT / package).rglob("*") if path.is_file())
+        sources += (path for path in files if path.parent.name != "__pycache__")
+    assert any(path.parent.name == "page" for path in sources), "the report's templates"
     names = {name for name in zipfile.ZipFile(archive).namelist() if not name.endswith("/")}
     others = {"LICENSE", "README.md", "blender_manifest.toml", "pyproject.toml"}
     assert names == {path.relative_to(ROOT).as_posix() for path in sources} | others

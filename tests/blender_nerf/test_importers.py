@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.images import write_depth, write_png
-from nerflab.blender_nerf.importers import new_collection
+from nerflab.blender_nerf.importers import Target
 from nerflab.blender_nerf.importers.geometry import import_geometry
 from nerflab.blender_nerf.importers.relief import relief
 from nerflab.blender_nerf.importers.views import ListedView, import_views
+from nerflab.blender_nerf.pixels import pixels_of, plot, read_pixels
 from nerflab.blender_nerf.placement import scene_camera
-from nerflab.blender_nerf.thumbnails import pixels_of, plot, read_pixels
 from nerflab.synthetic.blender.volume_file import write_vdb
 
 CAMERA = Camera(48, 64, 90, 90, 22, 35, look_at(np.array([3.0, 1, 2]), np.array([0.3, 0, 0.5])))
@@ -23,7 +23,7 @@ def test_views_come_back_in_place_and_outlive_their_files(scene, ball, tmp_path,
     write_png(view.image, frame.rgba)
     write_depth(view.depth, frame.depth)
     kinds = {"views", "depth_images", "depth_meshes"}
-    import_views(scene, new_collection(scene, "new"), [view], np.diag([scale] * 3 + [1]), kinds)
+    list(import_views(Target(scene, "new"), [view], np.diag([scale] * 3 + [1]), kinds))
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "saved.blend"))
     view.image.unlink()
     view.depth.unlink()
@@ -71,7 +71,7 @@ def test_cycles_renders_the_geometry_in_place_and_in_colour(scene, tmp_path, kin
         voxel_colors=np.tile(((srgb / 255 + 0.055) / 1.055) ** 2.4, (8000, 1)),
     )  # fmt: skip
     write_vdb(tmp_path / "geometry.npz", tmp_path / "volume.vdb")
-    import_geometry(new_collection(scene, "new"), tmp_path, np.eye(4), {kind})
+    list(import_geometry(Target(scene, "new"), tmp_path, np.eye(4), {kind}))
     scene.camera.location, scene.camera.rotation_euler = (5, 0, 4), (0, 0, 0)
     scene.camera.data.type, scene.camera.data.ortho_scale = "ORTHO", 2
     render = scene.render

@@ -1,5 +1,6 @@
 """Settings, tooltips, reasons and the overlay."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,27 +8,53 @@ import bpy
 import numpy as np
 import pytest
 from nerflab.backend.core.train_settings import TrainSettings
-from nerflab.blender_nerf import operators, overlay, preferences, properties
+from nerflab.blender_nerf import chain_buttons, operators, overlay, paths, preferences, properties
+from nerflab.blender_nerf.setting_groups import export_settings, read_settings
 from nerflab.synthetic.settings import ExportSettings
 
 
 def test_untouched_properties_are_the_settings_defaults(scene):
-    assert properties.export_settings(scene) == ExportSettings()
-    assert properties.read_settings(TrainSettings, scene.nerflab.train) == TrainSettings()
+    assert export_settings(scene) == ExportSettings()
+    assert read_settings(TrainSettings, scene.nerflab.train) == TrainSettings()
 
 
 def test_an_automatic_setting_counts_from_when_it_is_set_until_it_is_switched_off(scene):
     export = scene.nerflab.export
     export.resolution, export.distance, export.poses = (30, 20), 1e-5, "for another rig"
-    assert properties.export_settings(scene) == ExportSettings(resolution=(30, 20), distance=1e-5)
+    assert export_settings(scene) == ExportSettings(resolution=(30, 20), distance=1e-5)
     export.use_resolution = False
-    assert properties.export_settings(scene).resolution is None
+    assert export_settings(scene).resolution is None
+
+
+def test_settings_of_the_other_method_are_left_out(scene):
+    train = scene.nerflab.train
+    train.refine_poses, train.network = True, "small"
+    assert read_settings(TrainSettings, train) == TrainSettings(refine_poses=True)
+    train.method = "classic"
+    assert read_settings(TrainSettings, train) == TrainSettings(method="classic", network="small")
+
+
+def test_enabling_imports_nothing_slow():
+    # The bpy module has numpy loaded already, which Blender itself has not.
+    script = """
+import sys, bpy, nerflab
+sys.modules["numpy"] = sys.modules["venv"] = None
+nerflab.register()
+bpy.ops.wm.read_homefile(use_factory_startup=True)
+print("Loaded:", *sys.modules)
+nerflab.unregister()
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "nerflab.blender_nerf.panels" in ran.stdout, ran.stderr
+    assert not any(f".{name}" in ran.stdout for name in ("chains", "readers", "synthetic.blender"))
 
 
 def test_every_control_has_a_tooltip(scene):
     for group in (*properties.CLASSES, preferences.Preferences):
         assert all(group.bl_rna.properties[name].description for name in group.__annotations__)
-    assert all(len(each.bl_description) > 20 for each in operators.CLASSES)
+    assert all(
+        len(each.bl_description) > 20 for each in (*chain_buttons.CLASSES, *operators.CLASSES)
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,6 +66,11 @@ def test_every_control_has_a_tooltip(scene):
         ("import_results", "no field yet"),
         ("compare", "no field yet"),
         ("show_field", "no field yet"),
+        ("check_dataset", "no dataset yet"),
+        ("light_field", "no dataset yet"),
+        ("improve", "no field yet"),
+        ("open_report", "Press Compare"),
+        ("open_finding", "draw a picture"),
         ("stop", "Nothing is running"),
         ("open_picture", "Choose a view"),
         ("set_up", "Allow Online Access"),
@@ -64,9 +96,9 @@ def test_the_backend_is_this_python_unless_the_preferences_name_another(scene, m
 
 def test_output_goes_beside_a_saved_file_and_otherwise_to_the_home_folder(scene, tmp_path):
     scene.nerflab.property_unset("output_path")
-    assert properties.output_folder(scene) == Path.home() / "nerflab"
+    assert paths.output_folder(scene) == Path.home() / "nerflab"
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "a.blend"))
-    assert properties.output_folder(scene) == tmp_path.resolve() / "nerflab"
+    assert paths.output_folder(scene) == tmp_path.resolve() / "nerflab"
 
 
 def test_the_overlay_follows_the_settings_and_the_scene(scene):

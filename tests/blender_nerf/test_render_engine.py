@@ -92,6 +92,16 @@ def test_the_empty_moves_turns_and_scales_the_field(stage, tmp_path, kind):
     assert_matches_cycles(stage, tmp_path)
 
 
+def test_the_uncertainty_pass_is_in_scene_units(stage, tmp_path, ball):
+    bpy.ops.nerflab.add_empties()
+    stage.nerflab.field_object.scale = [1.5] * 3
+    depth = render(stage, "NERFLAB", tmp_path)[1]
+    channels = OpenEXR.File(str(tmp_path / "r.exr"), separate_channels=True).channels()
+    expected = np.where(depth < 1e9, 1.5 * ball.spread * (depth / 1.5) ** 2, 0)
+    assert expected.max() > 0.1
+    np.testing.assert_allclose(channels["ViewLayer.Uncertainty.X"].pixels, expected, rtol=2e-3)
+
+
 def test_a_normalised_dataset_returns_to_the_scene(stage, tmp_path, ball):
     to_dataset = np.diag([0.8, 0.8, 0.8, 1])
     to_dataset[:3, 3] = 0.1

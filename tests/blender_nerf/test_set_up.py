@@ -50,13 +50,19 @@ def test_set_up_can_be_retried_and_survives_upgrades(scene, tmp_path, monkeypatc
 
         # A new version of the add-on needs one more package, and only that is installed.
         require("first", "second")
-        assert not own.is_current()
+        with monkeypatch.context() as real_blender:
+            real_blender.setattr(preferences, "_this_python_can_train", lambda: False)
+            with pytest.raises(RuntimeError, match="needs more packages"):
+                bpy.ops.nerflab.doctor()
         (tmp_path / "first-1.0-py3-none-any.whl").unlink()
         write_wheel(tmp_path, "second")
         set_up()
+        assert not preferences.is_out_of_date()
 
         # A new version of Blender has taken the old Python away.
         own.python.unlink()
+        (tmp_path / "venv.py").write_text("raise SystemExit('the working folder was searched')")
+        monkeypatch.chdir(tmp_path)
         assert can_import("first, second")
     finally:
         preferences.usable_environment.cache_clear()

@@ -1,0 +1,123 @@
+"""The operators that run a chain. A button works in the background; a call from a script blocks."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any, ClassVar
+
+import bpy
+
+from ..backend.core.errors import NerfLabError
+from . import needs, screen
+from .activity import Activity, Steps
+from .button import Button
+
+
+class _ChainButton(Button):
+    bl_label: str
+    chain_name: ClassVar[str]  # "module:function" in `chains`, which is imported at the first press
+
+    @classmethod
+    def chain(cls, activity: Activity) -> Steps:
+        module, function = cls.chain_name.split(":")
+        steps: Steps = getattr(import_module(f".chains.{module}", __package__), function)(activity)
+        return steps
+
+    def act(self, context: Any) -> None:
+        activity = Activity(self.bl_label, context.scene, self.chain)
+        activity.run_blocking()
+        for note in activity.notes:
+            self.report({"WARNING"}, note)
+        if activity.failed:
+            raise NerfLabError(activity.message)
+        self.report({"INFO"}, activity.message)
+
+    def invoke(self, context: Any, event: Any) -> set[str]:
+        activity = Activity(self.bl_label, context.scene, self.chain)
+        activity.run_in_background()
+        screen.redraw_sidebars()
+        if activity.failed:
+            self.report({"ERROR"}, activity.message)
+        return {"CANCELLED" if activity.failed else "FINISHED"}
+
+
+def _button(name: str, label: str, chain: str, tip: str, *needed: needs.Need) -> Any:
+    members = {"bl_idname": f"nerflab.{name}", "bl_label": label, "bl_description": tip}
+    behaviour = {"needs": (needs.idle, *needed), "chain_name": chain}
+    return type(f"NERFLAB_OT_{name}", (_ChainButton, bpy.types.Operator), members | behaviour)
+
+
+RunAll = _button(
+    "run_all", "Make a NeRF", "whole_loop:make_a_nerf",
+    "Export the scene, train a field on it, compare it with the truth and import the results",
+    needs.backend,
+)  # fmt: skip
+Estimate = _button(
+    "estimate", "Estimate", "datasets:estimate",
+    "Work out the time and disk space of this export, and how many views the scene needs",
+)  # fmt: skip
+Export = _button(
+    "export", "Export", "datasets:export",
+    "Render the scene from the planned cameras into a new dataset folder",
+)  # fmt: skip
+ResumeExport = _button(
+    "resume_export", "Resume Export", "datasets:resume_export",
+    "Render the views that a stopped export still lacks, with that export's own settings",
+    needs.unfinished,
+)  # fmt: skip
+CheckDataset = _button(
+    "check_dataset", "Check Dataset", "datasets:check",
+    "Check the dataset's cameras against its images, and name the views whose poses are wrong",
+    needs.backend, needs.dataset,
+)  # fmt: skip
+LightField = _button(
+    "light_field", "Light Field", "datasets:light_field",
+    "Refocus, slice and compress a dataset of the Grid rig. Needs no training",
+    needs.backend, needs.dataset,
+)  # fmt: skip
+Train = _button(
+    "train", "Train", "training:train", "Train a new field on the dataset, in a new run folder",
+    needs.backend, needs.dataset,
+)  # fmt: skip
+Continue = _button(
+    "continue_training", "Continue", "training:train_further",
+    "Finish a stopped run, or train a finished one further. Only the time and device can change",
+    needs.backend, needs.run,
+)  # fmt: skip
+Improve = _button(
+    "improve", "Improve", "training:improve",
+    "Render more views where the field is least sure, add them to its dataset, and train on",
+    needs.backend, needs.model,
+)  # fmt: skip
+Import = _button(
+    "import_results", "Import", "results:import_results",
+    "Bring the ticked results into a new collection, in place", needs.backend, needs.model,
+)  # fmt: skip
+ImportCameras = _button(
+    "import_cameras", "Import Dataset Cameras", "results:import_dataset_cameras",
+    "Add the dataset's cameras to the scene, each with its image as background", needs.dataset,
+)  # fmt: skip
+Compare = _button(
+    "compare", "Compare", "comparing:compare",
+    "Score the field, and whatever it is compared with, against the dataset's views",
+    needs.backend, needs.model,
+)  # fmt: skip
+CompareView = _button(
+    "compare_view", "Compare This View", "comparing:compare_view",
+    "Render the scene's camera in both Blender and the field, and score the pair",
+    needs.backend, needs.model, needs.camera,
+)  # fmt: skip
+SetUp = _button(
+    "set_up", "Set Up", "backend:set_up",
+    "Install PyTorch and the other packages into the add-on's own folder, then compile the kernels",
+    needs.downloads,
+)  # fmt: skip
+Doctor = _button(
+    "doctor", "Check", "backend:doctor",
+    "Report what the backend has found, and what to do about anything missing", needs.backend,
+)  # fmt: skip
+
+CLASSES = (
+    *(RunAll, Estimate, Export, ResumeExport, CheckDataset, LightField, Train, Continue, Improve),
+    *(Import, ImportCameras, Compare, CompareView, SetUp, Doctor),
+)

@@ -1,0 +1,1 @@
+"""What each button does, as a chain of jobs; `activity` explains chains."""

@@ -1,0 +1,92 @@
+"""Compare, and Compare This View."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ...backend.core.camera import Camera
+from ...backend.core.folders import next_vacant, read_json, write_json
+from ...backend.core.method import IMAGE_BASED_METHODS
+from ...backend.core.readers import read_dataset
+from ...backend.core.run import Run
+from ...synthetic.blender.cameras import read_camera
+from ...synthetic.blender.snapshot import start_export
+from .. import reports, scores
+from ..activity import Activity, Steps
+from ..origin import moved, origin_of
+from ..paths import absolute
+from ..setting_groups import export_settings
+from .shared import current_run, on_open_scene, pass_on_warnings, present_split, scores_file
+
+
+def compare(activity: Activity) -> Steps:
+    run = current_run(activity)
+    split = yield from present_split(activity, run)
+    state = activity.scene.nerflab
+    ticked = [name for name in IMAGE_BASED_METHODS if getattr(state, f"compare_{name}")]
+    # Training a new field leaves the list alone, so it may name the current run.
+    others = dict.fromkeys(absolute(each.path) for each in state.other_runs if each.path)
+    result = yield activity.backend(
+        "api:compare", run=run.folder, split=split, methods=[run.method, *ticked],
+        with_runs=[each for each in others if each != run.folder], lpips=state.compare_lpips,
+        device=state.train.device,
+    )  # fmt: skip
+    reports.remember(run.folder, Path(result["folder"], result["report"]))
+    pass_on_warnings(activity, result)
+    return (yield from _list(activity, run, result["methods"], Path(result["folder"])))
+
+
+def list_earlier_comparison(activity: Activity) -> Steps:
+    run = current_run(activity)
+    record = scores_file(run, activity.scene.nerflab.split)
+    return (yield from _list(activity, run, read_json(record)["methods"], record.parent))
+
+
+def compare_view(activity: Activity) -> Steps:
+    scene, run = activity.scene, current_run(activity)
+    name = scene.camera.name
+    camera = read_camera(
+        scene.camera.evaluated_get(bpy.context.evaluated_depsgraph_get()), scene.render
+    )
+    folder = next_vacant(run.folder / "views", "view")
+    write_json(folder / "camera.json", _as_transforms(camera))
+    usual = export_settings(scene)
+    # One view of the file rig, so that truth is lit, filtered and coloured as a dataset is.
+    settings = replace(
+        usual, rig="file", poses=str(folder / "camera.json"), resolution=None, time=False,
+        preset="none", isolate=usual.subject_alone,
+    )  # fmt: skip
+    yield on_open_scene(activity, start_export, folder / "truth", settings)
+    activity.notes.clear()  # advice about datasets, which one view is not
+    to_scene = origin_of(run.dataset).to_scene
+    view = yield activity.backend(
+        "backend.evaluation.pairs:score_pair",
+        run=run.folder,
+        camera=moved(camera, np.linalg.inv(to_scene)).to_json(),
+        truth=read_dataset(folder / "truth").splits["train"][0].image_path,
+        out=folder / "result",
+    )
+    scores.add_view(activity.scene.nerflab, {**view, "name": name}, Path(view["folder"]), to_scene)
+    return f"{name}: {view['psnr']:.2f} dB, SSIM {view['ssim']:.3f}."
+
+
+def _list(activity: Activity, run: Run, methods: dict[str, Any], folder: Path) -> Steps:
+    to_scene = origin_of(run.dataset).to_scene
+    scores.forget(activity.scene.nerflab)
+    for scored in methods.values():
+        scores.add_method(activity.scene.nerflab, scored, folder, to_scene)
+        yield None
+    state = activity.scene.nerflab
+    state.method_index = 0
+    return f"Compared {state.summary}."
+
+
+def _as_transforms(camera: Camera) -> dict[str, Any]:
+    lens = {"fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx, "cy": camera.cy}
+    frame = {"file_path": "view", "transform_matrix": camera.camera_to_world.tolist()}
+    return {**lens, "w": camera.width, "h": camera.height, "frames": [frame]}

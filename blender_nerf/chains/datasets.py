@@ -1,0 +1,65 @@
+"""Making a dataset, and looking at one without training on it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+
+from ...backend.core.folders import next_vacant
+from ...backend.core.light_field_settings import LightFieldSettings
+from ...synthetic.blender.snapshot import start_estimate, start_export
+from ...synthetic.record import settings_for
+from ...synthetic.settings import ExportSettings
+from ..activity import Activity, Steps
+from ..paths import absolute, output_folder
+from ..setting_groups import export_settings, read_settings
+from .shared import on_open_scene, pass_on_warnings
+
+
+def estimate(activity: Activity) -> Steps:
+    result = yield on_open_scene(activity, start_estimate, export_settings(activity.scene))
+    return "\n".join(result["lines"])
+
+
+def export(activity: Activity) -> Steps:
+    out = next_vacant(output_folder(activity.scene), "dataset")
+    return (yield from _export(activity, out, export_settings(activity.scene)))
+
+
+def resume_export(activity: Activity) -> Steps:
+    out = absolute(activity.scene.nerflab.unfinished_path)
+    return (yield from _export(activity, out, settings_for(out, {"resume": True})))
+
+
+def check(activity: Activity) -> Steps:
+    cameras = next_vacant(output_folder(activity.scene), "check") / "cameras.png"
+    dataset = absolute(activity.scene.nerflab.dataset_path)
+    result = yield activity.backend("api:inspect", dataset=dataset, plot=cameras)
+    pass_on_warnings(activity, result)
+    verdict = result["verification"]
+    activity.show(Path(verdict["picture"] or cameras))
+    activity.is_alarming = bool(verdict["suspects"])
+    return "\n".join([*result["summary"][:2], *verdict["lines"]])
+
+
+def light_field(activity: Activity) -> Steps:
+    state = activity.scene.nerflab
+    result = yield activity.backend(
+        "api:lightfield",
+        dataset=absolute(state.dataset_path),
+        out=next_vacant(output_folder(activity.scene), "light-field"),
+        **asdict(read_settings(LightFieldSettings, state.light_field)),
+    )
+    pass_on_warnings(activity, result)
+    if "picture" in result:  # unpacking a stored light field draws none
+        activity.show(Path(result["folder"], result["picture"]))
+    return "\n".join(result["lines"])
+
+
+def _export(activity: Activity, out: Path, settings: ExportSettings) -> Steps:
+    job = on_open_scene(activity, start_export, out, settings)
+    activity.scene.nerflab.unfinished_path = str(out)
+    result = yield job
+    state = activity.scene.nerflab
+    state.dataset_path, state.unfinished_path = str(out), ""
+    return f"Exported {sum(result['views'].values())} views to {out}."

@@ -1,0 +1,41 @@
+"""Nothing that a .blend says, or that lies beside it, is run."""
+
+import time
+from pathlib import Path
+
+import bpy
+import pytest
+from nerflab.blender_nerf import preferences, reports
+
+ops = bpy.ops.nerflab
+
+
+def test_a_blend_cannot_choose_the_interpreter(scene, tmp_path):
+    command = preferences.backend_command()
+    for name in preferences.Preferences.__annotations__:
+        assert name not in scene.nerflab.bl_rna.properties
+        scene[name] = scene.nerflab[name] = str(tmp_path / "program")
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "stranger.blend"))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "stranger.blend"))
+    assert preferences.backend_command() == command
+
+
+def test_only_a_report_that_this_session_wrote_is_opened(trained, tmp_path, monkeypatch):
+    browser, opened = tmp_path / "browser", tmp_path / "opened"
+    browser.write_text(f'#!/bin/sh\necho "$1" > {opened}.part && mv {opened}.part {opened}\n')
+    browser.chmod(0o755)
+    monkeypatch.setenv("BROWSER", str(browser))
+    report = Path(trained.run_path, "compare/test/report.html")
+    ops.compare()
+    ops.open_report()
+    deadline = time.monotonic() + 60
+    while not opened.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert opened.read_text().strip() == report.resolve().as_uri()
+
+    with monkeypatch.context() as later_session:
+        later_session.setattr(reports, "_written", {})
+        assert trained.scores and not ops.open_report.poll()
+    report.write_text("<p>Someone else's page</p>")
+    with pytest.raises(RuntimeError, match="written in this session"):
+        ops.open_report()
