@@ -15,6 +15,7 @@ from ..backend.core.dataset import SPLITS
 from ..backend.core.errors import BusyError, NerfLabError
 from ..backend.core.folders import is_litter, is_vacant, locked, replacing, require_vacant
 from ..backend.core.monitor import SILENT, Monitor
+from .intent import INTENT_FILE
 from .record import RECORD_FILE, Record, read_record
 from .shards import Shard
 
@@ -26,7 +27,9 @@ _POLL_SECONDS = 0.05
 def require_usable(out: Path, joining: bool) -> None:
     # Looked at first, because another shard may be filling the folder this very moment.
     entries = [entry for entry in out.glob("*") if not is_litter(entry)]
-    just_begun = entries == [out / OWN_FOLDER] and is_vacant(entries[0])
+    just_begun = entries == [out / OWN_FOLDER] and (
+        is_vacant(entries[0]) or (out / INTENT_FILE).is_file()
+    )
     if (out / RECORD_FILE).is_file():
         if not joining:
             raise NerfLabError(
@@ -69,20 +72,20 @@ def in_turn(out: Path, monitor: Monitor) -> Iterator[None]:
 def claimed(out: Path, shard: Shard, monitor: Monitor) -> Iterator[None]:
     """Keeps out every job but the other shards of the same count."""
     suffix = f"-of-{shard.count}.lock"
-    try:
-        with ExitStack() as held:
-            with in_turn(out, monitor):
-                running = _running_jobs(out)
-                if any(not name.endswith(suffix) for name in running):
-                    raise BusyError(
-                        f"Another job is writing to {out}, and is not one of the same set of "
-                        "shards. Wait for it, or choose another folder."
-                    )
-                held.enter_context(locked(out, f"{OWN_FOLDER}/shard-{shard.index}{suffix}"))
+    with ExitStack() as held:
+        with in_turn(out, monitor):
+            if any(not name.endswith(suffix) for name in _running_jobs(out)):
+                raise BusyError(
+                    f"Another job is writing to {out}, and is not one of the same set of shards. "
+                    "Wait for it, or choose another folder."
+                )
+            held.enter_context(locked(out, f"{OWN_FOLDER}/shard-{shard.index}{suffix}"))
+        try:
             yield
-    finally:
-        with suppress(NerfLabError, OSError), in_turn(out, SILENT):  # a stale lock is harmless
-            _running_jobs(out)
+        finally:
+            held.close()
+            with suppress(NerfLabError, OSError), in_turn(out, SILENT):  # a stale lock is harmless
+                _running_jobs(out)
 
 
 def join(out: Path, record: Record) -> Record:
@@ -95,6 +98,7 @@ def join(out: Path, record: Record) -> Record:
         earlier.require_same(record, out)
     else:
         record.write(out)
+    (out / INTENT_FILE).unlink(missing_ok=True)
     # Folders that are copied together keep only one record, but each one's stamp.
     stamp = out / OWN_FOLDER / f"{(earlier or record).identity}.stamp"
     if set(stamp.parent.glob("[!.]*.stamp")) - {stamp}:

@@ -9,9 +9,11 @@ import numpy as np
 
 from ..backend.core.camera import Camera, Floats
 from ..backend.core.dataset import SPLITS
+from .settings import MAX_SIDE_PX, MIN_SIDE_PX
 
 _MILLIMETRE = 1e-3
 _LARGEST_16_BIT = 65_535
+_POSE_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,8 @@ class Shot:
         # The split and the index become a path.
         if fields["split"] not in SPLITS or not isinstance(fields["index"], int):
             raise ValueError("a view has no valid split and index")
-        if camera.camera_to_world.shape != (4, 4):
-            raise ValueError("a pose is not 4 by 4")
+        if need := unmet_need(camera):
+            raise ValueError(f"a camera lacks {need}")
         return cls(**{**fields, "camera": camera})
 
 
@@ -91,6 +93,24 @@ class Plan:
         if 1000 <= farthest / _MILLIMETRE <= _LARGEST_16_BIT:
             return _MILLIMETRE
         return float(10 ** np.ceil(np.log10(farthest / _LARGEST_16_BIT)))
+
+
+def unmet_need(camera: Camera) -> str | None:
+    """What it lacks for Blender to render it exactly."""
+    lens, pose = [camera.fx, camera.fy, camera.cx, camera.cy], camera.camera_to_world
+    if camera.orthographic or any(camera.distortion):
+        return "a perspective lens without distortion"
+    if not all(MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in (camera.width, camera.height)):
+        return f"{MIN_SIDE_PX} to {MAX_SIDE_PX} pixels a side"
+    if not (np.isfinite(lens).all() and min(camera.fx, camera.fy) > 0):
+        return "a finite lens with a positive focal length"
+    rigid = (
+        pose.shape == (4, 4)
+        and np.isfinite(pose).all()
+        and np.allclose(camera.rotation @ camera.rotation.T, np.eye(3), atol=_POSE_TOLERANCE)
+        and np.linalg.det(camera.rotation) > 0
+    )
+    return None if rigid else "a pose that is a rotation and a translation"
 
 
 def coinciding(cameras: list[Camera], others: list[Camera], size: float) -> list[bool]:

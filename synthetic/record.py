@@ -11,6 +11,7 @@ from typing import Any
 
 from ..backend.core.errors import NerfLabError
 from ..backend.core.folders import read_json, write_json
+from .intent import read_intent
 from .plan import Shot
 from .settings import ExportSettings
 
@@ -88,9 +89,11 @@ def settings_for(out: Path, given: Mapping[str, Any]) -> ExportSettings:
 
     The file rig then has the record itself for its poses, so it needs nothing outside `out`.
     """
-    record = read_record(out) if given.get("resume") else None
-    if record is None:
+    if not given.get("resume"):
         return ExportSettings.from_options(given)
+    record = read_record(out)
+    if record is None:
+        return ExportSettings.from_options({**read_intent(out), **given})
     record.require_settings(given, out)
     own_poses = str(out / RECORD_FILE) if record.settings.get("rig") == "file" else ""
     poses = given.get("poses") or own_poses

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..backend.core.errors import NerfLabError
-from .plan import Shot
 
 MAX_SHARDS = 100_000
+View = TypeVar("View")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,6 @@ class Shard:
             )
         return cls(index % count, count)
 
-    def share(self, shots: list[Shot]) -> list[Shot]:
+    def share(self, views: list[View]) -> list[View]:
         """Every Nth view, since neighbours take about as long to render."""
-        return shots[self.index :: self.count]
+        return views[self.index :: self.count]

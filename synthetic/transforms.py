@@ -124,7 +124,8 @@ def _shot(split: str, frame: dict[str, Any]) -> Shot:
     pose = np.array(frame["transform_matrix"], float).reshape(4, 4)
     index = int(frame["file_path"].rpartition("_")[2])
     camera = Camera(width, height, fx, fy, cx, cy, pose)
-    return Shot(split, index, camera, *map(frame.get, ("scene_frame", "time", "source")))
+    moment = frame.get("scene_frame"), frame.get("time")
+    return Shot(split, index, camera, *moment, frame.get("source"))
 
 
 def _unit_cube(plan: Plan, settings: ExportSettings) -> dict[str, Any]:

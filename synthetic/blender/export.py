@@ -31,8 +31,6 @@ def export_open(
     recorded = recorded_views(out, earlier) if earlier and own_poses else []
     studio = prepare_studio(context, settings, source, recorded)
     record, notes = studio.record(earlier), studio.notes
-    if settings.resume and not settings.shard and not earlier:
-        notes.append(f"{out} holds no export to resume, so one begins with the settings given.")
     shard = Shard.parse(settings.shard) if settings.shard else Shard()
     monitor.raise_if_stopped()
     require_usable(out, settings.joins)

@@ -13,7 +13,7 @@ from ..folder import OWN_FOLDER
 from ..plan import Plan
 from ..points import MOST_POINTS, Points, sample_points, sampled_views, write_points
 from ..transforms import COLOUR, DEPTH, NORMAL, write_transforms
-from .passes import read_image
+from .image_files import read_image
 from .studio import Studio
 
 

@@ -18,15 +18,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backend.core.errors import NerfLabError
-from ...backend.core.folders import replacing
 from ..transforms import COLOUR, DEPTH, HDR, INTEGER_DEPTH, NORMAL, OBJECTS
+from .image_files import read_image, write_image
 from .subject import SURFACE_TYPES
 
-bpy.utils.expose_bundled_modules()
-import OpenImageIO as oiio  # noqa: E402 (the bpy module hides it until asked)
-
 _LARGEST_16_BIT = 65_535
-_PNG_END = b"IEND\xaeB`\x82"
 
 
 def capture(scene: Any, scratch: Path) -> None:
@@ -48,10 +44,23 @@ def _save_result(scene: Any, path: Path) -> None:
     try:
         result.save_render(str(path), scene=scene)
     except RuntimeError as error:
-        raise NerfLabError(
-            f"Cannot write the temporary file {path}. Free some space there, or set TMPDIR to "
-            "another folder, and resume."
-        ) from error
+        raise _no_room(path) from error
+
+
+def _take_capture(path: Path) -> tuple[NDArray[Any], Any]:
+    try:
+        return read_image(path)
+    except NerfLabError as error:  # Blender does not always notice a full disk
+        raise _no_room(path) from error
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _no_room(path: Path) -> NerfLabError:
+    return NerfLabError(
+        f"Cannot write the temporary file {path}. Free some space there, or set TMPDIR to "
+        "another folder, and resume."
+    )
 
 
 @dataclass(frozen=True)
@@ -64,10 +73,8 @@ class ViewWriter:
 
     def write(self, scratch: Path, stem: Path) -> None:
         """Turns what `capture` saved into the files that start with `stem`."""
-        layers, spec = read_image(scratch.with_suffix(".exr"))
-        rgba, _ = read_image(scratch.with_suffix(".tga"))
-        for suffix in (".exr", ".tga"):
-            scratch.with_suffix(suffix).unlink()
+        layers, spec = _take_capture(scratch.with_suffix(".exr"))
+        rgba, _ = _take_capture(scratch.with_suffix(".tga"))
         place = {".".join(n.split(".")[-2:]).lower(): i for i, n in enumerate(spec.channelnames)}
 
         def channels(name: str, letters: str) -> NDArray[Any]:
@@ -83,13 +90,13 @@ class ViewWriter:
         normal *= hit / np.maximum(length, 1e-12)
         objects = self._object_mask(channels("cryptoobject00", "r").view(np.uint32), spec) * hit
 
-        _write_image(stem, DEPTH, depth, "Z")
-        _write_image(stem, INTEGER_DEPTH, steps.astype(np.uint16), "Y")
-        _write_image(stem, NORMAL, normal.astype(np.float16), "RGB")
-        _write_image(stem, OBJECTS, objects, "Y")
+        write_image(Path(f"{stem}{DEPTH}"), depth, "Z")
+        write_image(Path(f"{stem}{INTEGER_DEPTH}"), steps.astype(np.uint16), "Y")
+        write_image(Path(f"{stem}{NORMAL}"), normal.astype(np.float16), "RGB")
+        write_image(Path(f"{stem}{OBJECTS}"), objects, "Y")
         if self.hdr:
-            _write_image(stem, HDR, channels("combined", "rgba"), "RGBA")
-        _write_image(stem, COLOUR, rgba, "RGBA")
+            write_image(Path(f"{stem}{HDR}"), channels("combined", "rgba"), "RGBA")
+        write_image(Path(f"{stem}{COLOUR}"), rgba, "RGBA")
 
     def _object_mask(self, hashes: NDArray[np.uint32], spec: Any) -> NDArray[np.uint16]:
         manifest = next(a.value for a in spec.extra_attribs if a.name.endswith("/manifest"))
@@ -105,51 +112,6 @@ def number_objects() -> dict[str, int]:
     return {name: number for number, name in enumerate(names[:_LARGEST_16_BIT], start=1)}
 
 
-def read_image(path: Path) -> tuple[NDArray[Any], Any]:
-    """(H, W, C) as stored, and the file's description."""
-    straight = oiio.ImageSpec()
-    straight.attribute("oiio:UnassociatedAlpha", 1)
-    file = oiio.ImageInput.open(str(path), straight)
-    pixels = file.read_image(oiio.UNKNOWN) if file else None
-    if pixels is None:
-        raise NerfLabError(f"Cannot read {path}. Delete it, check for free disk space, and resume.")
-    spec = oiio.ImageSpec(file.spec())
-    file.close()
-    return pixels, spec
-
-
-def is_whole(path: Path) -> bool:
-    """Whether a PNG or EXR file is there up to its very end."""
-    if not path.is_file():
-        return False
-    if path.suffix == ".png":
-        with path.open("rb") as png:
-            png.seek(max(path.stat().st_size - len(_PNG_END), 0))
-            return png.read() == _PNG_END
-    file = oiio.ImageInput.open(str(path))
-    oiio.geterror()  # or it prints the reason on exit
-    return bool(file) and file.read_scanline(file.spec().height - 1, 0) is not None
-
-
 @lru_cache(maxsize=1)
 def _names_by_hash(manifest: str) -> dict[int, str]:
     return {int(digits, 16): name for name, digits in json.loads(manifest or "{}").items()}
-
-
-def _write_image(stem: Path, suffix: str, pixels: NDArray[Any], channels: str) -> None:
-    height, width, count = pixels.shape
-    kind = {"float32": "float", "float16": "half"}.get(pixels.dtype.name, pixels.dtype.name)
-    spec = oiio.ImageSpec(width, height, count, kind)
-    spec.channelnames = tuple(channels)
-    spec.attribute("oiio:UnassociatedAlpha", int(suffix == COLOUR))
-    spec.attribute("compression", "zip:1")
-    spec.attribute("png:compressionLevel", 2)
-    spec.attribute("DateTime", "")  # the same render gives the same bytes
-    path = stem.with_name(stem.name + suffix)
-    with replacing(path) as scratch:
-        file = oiio.ImageOutput.create(str(scratch))
-        pixels = np.ascontiguousarray(pixels)
-        written = file.open(str(scratch), spec) and file.write_image(pixels) and file.close()
-        # OpenImageIO does not notice when the disk refuses a file's last bytes.
-        if not (written and is_whole(scratch)):
-            raise OSError("it was refused or cut short")

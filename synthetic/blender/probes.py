@@ -15,7 +15,8 @@ from ..plan import Shot
 from ..sampling import DepthRange
 from ..settings import MAX_AUTOMATIC_SAMPLES, MIN_SIDE_PX
 from ..transforms import DEPTH, view_files
-from .passes import capture, read_image
+from .image_files import read_image
+from .passes import capture
 from .preparation import sample_count
 from .rendering import Renderer
 from .studio import Studio
@@ -96,15 +97,17 @@ class Prober:
 
 
 def _strip(shot: Shot, number: int) -> tuple[Shot, float]:
-    """A part of the view, and its share of the pixels. Any first few are evenly spread."""
+    """One cell of a grid over the view, and its share of the pixels."""
     camera = shot.camera
-    width = min(camera.width, _STRIP_WIDTH_PX)
-    height = min(camera.height, _STRIP_PIXELS // width)
-    # Reversing the bits halves the gaps between strips, again and again.
+    columns = math.ceil(camera.width / _STRIP_WIDTH_PX)
+    width = camera.width // columns
+    rows = math.ceil(camera.height * width / _STRIP_PIXELS)
+    height = camera.height // rows
+    # With the bits reversed, any first few strips are evenly spread from top to bottom.
     down = (int(f"{number:0{_STRIPS.bit_length() - 1}b}"[::-1], 2) + 0.5) / _STRIPS
     across = (number + 0.5) * math.sqrt(2) % 1
-    left = np.clip(round(across * camera.width - width / 2), 0, camera.width - width)
-    top = np.clip(round(down * camera.height - height / 2), 0, camera.height - height)
+    left = int(across * columns) * camera.width // columns
+    top = int(down * rows) * camera.height // rows
     return _cropped(shot, width, height, left, top), width * height / (camera.width * camera.height)
 
 

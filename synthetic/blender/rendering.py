@@ -13,7 +13,8 @@ from ..plan import Shot
 from ..transforms import view_files
 from .cameras import add_camera, aim
 from .encoding import Encoder
-from .passes import ViewWriter, is_whole, number_objects
+from .image_files import is_whole
+from .passes import ViewWriter, number_objects
 from .studio import Studio
 from .timeline import go_to_frame
 

@@ -8,7 +8,9 @@ from typing import Any
 import bpy
 
 from ...backend.core.camera import Camera
+from ...backend.core.errors import CancelledError, NerfLabError
 from ...backend.core.monitor import Monitor
+from ..intent import withdraw
 from ..orders import Order
 from ..settings import ExportSettings
 from .adding import add_to_dataset
@@ -19,8 +21,13 @@ from .snapshot import open_snapshot
 
 
 def on_file(path: str, order: Order, monitor: Monitor) -> dict[str, Any]:
-    open_scene(Path(path))
-    return _carry_out(order, monitor, path)
+    try:
+        open_scene(Path(path))
+        return _carry_out(order, monitor, path)
+    except NerfLabError as error:
+        if not isinstance(error, CancelledError):
+            withdraw(order.get("announced", []))
+        raise
 
 
 def on_snapshot(

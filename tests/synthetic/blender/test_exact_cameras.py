@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.synthetic.blender.cameras import read_camera
-from nerflab.synthetic.blender.passes import capture, read_image
+from nerflab.synthetic.blender.image_files import read_image
+from nerflab.synthetic.blender.passes import capture
 
 
 def position_pass(shop):

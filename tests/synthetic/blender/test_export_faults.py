@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.synthetic.blender import passes
+from nerflab.synthetic.blender.image_files import write_image
+from nerflab.synthetic.blender.passes import ViewWriter
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's /proc and tools")
 
@@ -46,21 +48,22 @@ def failure_of(process):
 
 def assert_only_whole_files(shop, whole):
     found = shop.files(shop.folder / "out")
-    named = {k: v for k, v in found.items() if ".partial-" not in k and not k.endswith(".lock")}
+    named = {k: v for k, v in found.items() if not re.search(r"partial|lock|starting", k)}
     assert named.items() <= whole.items()
 
 
 def test_killing_the_parent_or_the_worker_loses_nothing(shop, whole):
     rng, out = random.Random(0), shop.folder / "out"
-    for number, victim in enumerate(("parent", "worker", "parent", "worker")):
+    for number, victim in enumerate(("worker", "parent", "worker", "parent")):
         process = start(shop, "--resume" if number else FLAGS)
-        files = len(list(out.glob("train/*"))) + rng.randint(2, 12)
-        while len(list(out.glob("train/*"))) < files:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        # The first kill comes before the scene is even open.
+        files = len(list(out.glob("train/*"))) + rng.randint(2, 12) * (number > 0)
+        while not children.read_text() or len(list(out.glob("train/*"))) < files:
             assert process.poll() is None, process.communicate()[1]
             time.sleep(0.001)
         time.sleep(rng.uniform(0, 0.01))
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
-        os.kill(process.pid if victim == "parent" else int(children), signal.SIGKILL)
+        os.kill(process.pid if victim == "parent" else int(children.read_text()), signal.SIGKILL)
         process.communicate()
         assert_only_whole_files(shop, whole)
     assert shop.resume(out).result["rendered"] < VIEWS
@@ -86,7 +89,7 @@ def test_an_image_that_lost_its_last_bytes_never_appears(tmp_path, suffix, kind)
     import resource
 
     pixels = np.random.default_rng(0).uniform(0, 255, (70, 70, 1)).astype(kind)
-    passes._write_image(tmp_path / "whole", suffix, pixels, "Y")
+    write_image(tmp_path / f"whole{suffix}", pixels, "Y")
     size, limits = (
         (tmp_path / f"whole{suffix}").stat().st_size,
         resource.getrlimit(resource.RLIMIT_FSIZE),
@@ -95,10 +98,23 @@ def test_an_image_that_lost_its_last_bytes_never_appears(tmp_path, suffix, kind)
         with pytest.raises(NerfLabError, match="Cannot write"):
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
             try:
-                passes._write_image(tmp_path / "cut", suffix, pixels, "Y")
+                write_image(tmp_path / f"cut{suffix}", pixels, "Y")
             finally:
                 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in tmp_path.iterdir()] == [f"whole{suffix}"]
+
+
+@pytest.mark.parametrize("suffix", [".exr", ".tga"])
+def test_a_full_temporary_disk_gives_no_view(shop, monkeypatch, suffix):
+    def cut_short(writer, scratch, stem, write=ViewWriter.write):
+        os.truncate(scratch.with_suffix(suffix), scratch.with_suffix(suffix).stat().st_size - 600)
+        write(writer, scratch, stem)
+
+    monkeypatch.setattr(ViewWriter, "write", cut_short)
+    shop.add("cube")
+    with pytest.raises(NerfLabError, match="TMPDIR"):
+        shop.export(shop.folder / "out")
+    assert not list(shop.folder.glob("out/train/*"))
 
 
 def test_missing_permission_is_named_and_resumed_from(shop, whole):
