@@ -9,26 +9,36 @@ from pathlib import Path
 
 from nerflab import api
 from nerflab.backend.core.jobs import Job
+from nerflab.backend.core.readers import read_dataset
+from nerflab.backend.core.run import Run
+from nerflab.backend.evaluation import metrics
+from nerflab.backend.images import load_rgba8
+from nerflab.backend.methods import open_method
 from nerflab.synthetic.launch import bpy_command
 
 
-def psnr(run):
-    return api.compare(run)["methods"]["fast"]["psnr"]
+def export(scene, folder, views, seed, options):
+    settings = {"resolution": (options.side,) * 2, "samples": 16, "val_views": 0, "test_views": 0}
+    api.export(scene, folder, train_views=views, seed=seed, resume=True, **settings)
+    return folder
 
 
-def trial(scene, folder, seed, options):
+def psnr(run, tests):
+    method = open_method(Run.open(run))
+    return statistics.fmean(
+        metrics.psnr(*map(metrics.on_white, (method.render(view.camera).rgba, load_rgba8(view))))
+        for view in tests
+    )
+
+
+def trial(scene, folder, seed, tests, options):
     """The PSNR of the first views, of twice as many spread evenly, and of as many with planned."""
-    export = {"resolution": (options.side,) * 2, "samples": 16, "val_views": 0, "test_views": 24}
     for name, factor in (("even", 2), ("planned", 1)):
-        api.export(scene, folder / name, train_views=factor * options.views, seed=seed, **export)
-        api.train(folder / name, folder / f"{name}-run", steps=factor * options.steps, seed=seed)
-    # An export places its test views between its training views, so both runs take one set.
-    tests = folder / "even/test"
-    for name in ("transforms_test.json", *(f"test/{path.name}" for path in tests.iterdir())):
-        (folder / "planned" / name).write_bytes((folder / "even" / name).read_bytes())
-    before = psnr(folder / "planned-run")
+        dataset = export(scene, folder / name, factor * options.views, seed, options)
+        api.train(dataset, folder / f"{name}-run", steps=factor * options.steps, seed=seed)
+    before = psnr(folder / "planned-run", tests)
     api.improve(folder / "planned-run", scene, options.views)
-    return before, psnr(folder / "even-run"), psnr(folder / "planned-run")
+    return before, psnr(folder / "even-run", tests), psnr(folder / "planned-run", tests)
 
 
 def main():
@@ -45,11 +55,13 @@ def main():
         scene = options.folder / f"{options.scene}.blend"
         arguments = {"name": options.scene, "path": scene}
         Job(bpy_command(), "synthetic.blender.scenes:save_scene", arguments).wait()
+    # An export keeps its test views away from its own training views, which would be unfair here.
+    tests = read_dataset(export(scene, options.folder / "tests", 32, 1000, options)).splits["train"]
     count, rows = options.views, []
     print(f"| Seed | {count} even | {2 * count} even | {count} even and {count} planned |")
     print("|---|---|---|---|")
     for seed in options.seeds:
-        rows.append(trial(scene, options.folder / f"seed-{seed}", seed, options))
+        rows.append(trial(scene, options.folder / f"seed-{seed}", seed, tests, options))
         print(f"| {seed} |", " | ".join(f"{score:.2f}" for score in rows[-1]), "|", flush=True)
     means = map(statistics.fmean, zip(*rows, strict=True))
     print("| Mean |", " | ".join(f"{score:.2f}" for score in means), "|")

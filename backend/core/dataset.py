@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from .camera import Camera
+if TYPE_CHECKING:  # numpy would slow down enabling the add-on
+    from .camera import Camera
 
 SPLITS = ("train", "val", "test")
 

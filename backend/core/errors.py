@@ -1,5 +1,7 @@
 """Failures that a user can act on."""
 
+import sys
+
 
 class NerfLabError(Exception):
     """Shown without a traceback, so the message names the file or setting and the remedy."""
@@ -11,3 +13,10 @@ class CancelledError(NerfLabError):
 
 class BusyError(NerfLabError):
     """Another job holds a folder."""
+
+
+def describe_missing_package(error: ModuleNotFoundError) -> str:
+    return (
+        f"{sys.executable} lacks the package {error.name}. Install NeRF Lab into it again, or use "
+        "Set Up in Blender."
+    )

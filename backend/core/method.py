@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from .camera import Camera, Floats
+if TYPE_CHECKING:  # numpy would slow down enabling the add-on
+    from .camera import Camera, Floats
 
 TRAINED_METHODS = {
     "fast": "A sparse grid with a neural decoder",

@@ -85,5 +85,5 @@ def require_same_views(
     if 0 < len(run.checksums) < len(views) and not may_grow:
         raise refuse(
             f"{run.dataset} has gained {len(views) - len(run.checksums)} training views",
-            "Take them in with `nerflab improve --views 0`",
+            "Take them in with improve and 0 views",
         )

@@ -11,7 +11,6 @@ from .dataset import Dataset
 from .errors import NerfLabError
 from .folders import read_json, write_json
 from .method import IMAGE_BASED_METHODS
-from .readers import read_dataset
 
 RUN_FORMAT = 1
 RECORD_FILE = "run.json"
@@ -45,6 +44,8 @@ class Run:
 
     def read_dataset(self) -> Dataset:
         """At the size that the run was trained at."""
+        from .readers import read_dataset  # numpy would slow down `--help` and the add-on
+
         if not self.dataset.exists():
             raise NerfLabError(f"The dataset of {self.folder} is gone. Restore {self.dataset}.")
         return read_dataset(self.dataset).downscaled(self.downscale)

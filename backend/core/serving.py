@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any, TextIO
 
-from .errors import CancelledError, NerfLabError
+from .errors import CancelledError, NerfLabError, describe_missing_package
 from .monitor import Monitor
 
 
@@ -49,5 +49,7 @@ def serve() -> None:
             monitor.send("done", result=task(**job["arguments"], monitor=monitor))
         except CancelledError as error:
             monitor.send("cancelled", message=str(error))
+        except ModuleNotFoundError as error:
+            monitor.send("error", message=describe_missing_package(error))
         except (NerfLabError, OSError) as error:
             monitor.send("error", message=str(error))

@@ -48,10 +48,10 @@ EMPHASIS, TARGET_COLUMNS = 4, 5
 # Columns of a camera's corrections, three each.
 GAIN, TURN, SHIFT, CORRECTIONS = 0, 3, 6, 9
 # Columns of a recorded sample, after its fine values with the optical depth in place of density.
-DISTANCE, BRICK_ID, ALPHA, DENSITY_SLOPE, SAMPLE_COLUMNS = range(FINE_WIDTH, FINE_WIDTH + 5)
+DISTANCE, BRICK_ID, ALPHA, SAMPLE_COLUMNS = FINE_WIDTH, FINE_WIDTH + 1, FINE_WIDTH + 2, 8
 # Entries of the knobs, which change during training without a new launch.
 STEP, FAINTEST, OPAQUE, DEPTH_UNIT, SKY_DISTANCE = range(5)
-DEPTH_PULL, BEHIND_PULL, SPREAD_PULL, PULL_REACH, DEPTH_FIT, PACE, LEARN_POSES, KNOBS = range(5, 13)
+DEPTH_PULL, BEHIND_PULL, SPREAD_PULL, PULL_REACH, DEPTH_FIT, PACE, KNOBS = range(5, 12)
 
 
 class Grid(NamedTuple):

@@ -172,6 +172,15 @@ def _pull(point: Point, goal: Point, in_front: bool, strengths: tuple[Any, Any],
     return strengths[1] * min(miss, ONE)
 
 
+@jitable
+def total_effect(ray: int, traces: Traces, coarse_slope: Any, fine_slope: Any) -> Any:
+    """What all of a ray's samples add to the loss, to first order."""
+    effect = total(coarse_slope * load(traces.features, ray * FEATURES, COARSE_WIDTH))
+    return effect + total(
+        fine_slope * load(traces.features, ray * FEATURES + at.OPACITY, FINE_WIDTH)
+    )
+
+
 def backpropagate(
     ray: int,
     grid: Grid,
@@ -196,9 +205,7 @@ def backpropagate(
     origin, direction = triple(rays, ray, at.ORIGIN), triple(rays, ray, at.DIRECTION)
     coarse_slope = load(slopes, ray * FEATURES, COARSE_WIDTH)
     fine_slope = load(slopes, ray * FEATURES + at.OPACITY, FINE_WIDTH)
-    # What all the samples behind the current one add to the loss, to first order.
-    behind = total(coarse_slope * load(traces.features, ray * FEATURES, COARSE_WIDTH))
-    behind += total(fine_slope * load(traces.features, ray * FEATURES + at.OPACITY, FINE_WIDTH))
+    behind = total_effect(ray, traces, coarse_slope, fine_slope)  # of the samples still to come
 
     target, strengths = rays[ray, at.TRUE_DISTANCE], (knobs[at.DEPTH_PULL], knobs[at.BEHIND_PULL])
     if target < ZERO:
@@ -250,8 +257,6 @@ def backpropagate(
             behind -= weight * effect
             transmittance -= weight
             density_slope = lane(fine, 0) * (transmittance * effect - behind)
-            if knobs[at.LEARN_POSES] > ZERO:
-                traces.samples[ray, sample, at.DENSITY_SLOPE] = density_slope
             slope = with_lane(fine_slope * weight, 0, density_slope)
             weights = fine_weights(point, cell)
             for corner in range(8):

@@ -7,8 +7,9 @@ from typing import Any
 from . import layout as at
 from .contraction import contract
 from .interpolation import Point, along, blend_coarse, blend_fine, cell_of, triple
-from .lanes import load, total, with_lane
+from .lanes import lane, load, total, with_lane
 from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, ONE, ZERO, Array, Grid, Traces, i32, jitable
+from .marching import total_effect
 
 
 @jitable
@@ -21,23 +22,30 @@ def _effect(grid: Grid, brick: int, cell: Point, place: Point, fine: Any, coarse
 def pose_slopes(
     ray: int, grid: Grid, rays: Array, traces: Traces, slopes: Array, camera_slopes: Array
 ) -> None:
-    """Runs after `backpropagate`, which leaves each sample's slope in density in its record.
+    """Of the images' error alone: the pull to the surface is one-sided, and would drag cameras.
 
     Within a cell the field is linear along each axis, so a difference gives its slope exactly.
     """
     origin, direction = triple(rays, ray, at.ORIGIN), triple(rays, ray, at.DIRECTION)
+    coarse_slope = load(slopes, ray * FEATURES, COARSE_WIDTH)
+    fine_slope = load(slopes, ray * FEATURES + at.OPACITY, FINE_WIDTH)
     force = moment = (ZERO, ZERO, ZERO)
-    transmittance = ONE
+    transmittance, behind = ONE, total_effect(ray, traces, coarse_slope, fine_slope)
     for sample in range(traces.counts[ray]):
         distance = traces.samples[ray, sample, at.DISTANCE]
         weight = transmittance * traces.samples[ray, sample, at.ALPHA]
         transmittance -= weight
-        coarse = load(slopes, ray * FEATURES, COARSE_WIDTH) * weight
-        fine = load(slopes, ray * FEATURES + at.OPACITY, FINE_WIDTH) * weight
-        fine = with_lane(fine, 0, traces.samples[ray, sample, at.DENSITY_SLOPE])
         x, y, z = place = along(origin, direction, distance)
         brick = i32(traces.samples[ray, sample, at.BRICK_ID])
         cell = cell_of(contract(grid.core, place))
+        record = load(
+            traces.samples, (ray * traces.samples.shape[1] + sample) * at.SAMPLE_COLUMNS, FINE_WIDTH
+        )
+        effect = total(blend_coarse(grid, brick, contract(grid.core, place), cell) * coarse_slope)
+        effect += total(with_lane(record, 0, ONE) * fine_slope)
+        behind -= weight * effect
+        density_slope = lane(record, 0) * (transmittance * effect - behind)
+        coarse, fine = coarse_slope * weight, with_lane(fine_slope * weight, 0, density_slope)
         here = _effect(grid, brick, cell, place, fine, coarse)
         slope = (
             _effect(grid, brick, cell, (x + ONE, y, z), fine, coarse) - here,

@@ -16,7 +16,12 @@ from .recipe import Recipe
 
 
 class Calibration:
-    """The corrections cannot drift together, so the scene keeps its brightness, place and size."""
+    """Each camera's own corrections cannot drift together, so the scene keeps its looks and size.
+
+    The scene still forms where the cameras' errors average out, a little off its true place, and
+    would take very long to move. So the cameras may circle it together, by a *drift* that parallax
+    pins down. `Field.without_drift` then moves the scene back by as much.
+    """
 
     def __init__(self, field: Field, photos: Photos, refine_poses: bool, recipe: Recipe) -> None:
         device = field.device
@@ -31,7 +36,10 @@ class Calibration:
         rates[at.SHIFT : at.SHIFT + 3] = (
             recipe.shift_rate * refine_poses * positions.std(axis=0).mean()
         )
-        self._optimiser = Adam(self.corrections)
+        self._change, self._drift = torch.zeros_like(self.corrections), device.zeros(3)
+        self._optimiser, self._drift_optimiser = Adam(self._change), Adam(self._drift)
+        self._drift_rate = recipe.drift_rate * refine_poses
+        self._circling = _circling(field, photos.cameras).to(device.place)
         self._rates = torch.from_numpy(rates).to(device.place)
         self._common_motions = _common_motions(field, photos.cameras).to(device.place)
         self._axes = torch.eye(3, device=device.place)
@@ -45,11 +53,14 @@ class Calibration:
 
     def learn(self, cameras: Tensor, slopes: Tensor, pace: Tensor) -> None:
         """`slopes` has a row for each ray, whose camera is in `cameras`."""
-        self._optimiser.step(
-            torch.zeros_like(self.corrections).index_add_(0, cameras, slopes), pace * self._rates
-        )
-        flat = self.corrections.view(-1)
-        flat -= self._common_motions @ (flat @ self._common_motions)
+        slopes = torch.zeros_like(self.corrections).index_add_(0, cameras, slopes)
+        slopes[:, at.SHIFT : at.SHIFT + 3] /= self._cell_size
+        change = self._change.zero_().view(-1)
+        self._optimiser.step(slopes, pace * self._rates)
+        change -= self._common_motions @ (change @ self._common_motions)
+        self._drift.zero_()
+        self._drift_optimiser.step(slopes.view(-1) @ self._circling, pace * self._drift_rate)
+        self.corrections.view(-1).add_(change + self._circling @ self._drift)
         if self.learns_poses:
             self._move_cameras()
 
@@ -62,15 +73,23 @@ class Calibration:
         self._table[:, at.POSITION : at.FOCAL] = self._given[:, at.POSITION : at.FOCAL] + shifts
 
 
+def _circling(field: Field, cameras: list[Camera]) -> Tensor:
+    """Columns of the corrections that shift every camera by a pixel, still facing its subject."""
+    columns = np.zeros((len(cameras), at.CORRECTIONS, 3))
+    for rows, camera in zip(columns, cameras, strict=True):
+        rows[at.SHIFT : at.SHIFT + 3] = np.eye(3) * field.scenery.pixel_size
+        rows[at.TURN : at.TURN + 3] = np.cross(np.eye(3), camera.forward).T / camera.fx
+    return torch.from_numpy(columns).float().view(-1, 3)
+
+
 def _common_motions(field: Field, cameras: list[Camera]) -> Tensor:
     """Orthonormal columns of the corrections that a change to the whole scene would make up for."""
     offsets = np.array([camera.position for camera in cameras]) - field.bounds.mean(axis=0)
     motions: list[tuple[int, np.ndarray]] = [(at.SHIFT, offsets)]
     for axis in np.eye(3):
         motions += [(at.GAIN, axis), (at.SHIFT, axis), (at.SHIFT, np.cross(axis, offsets))]
-        if not field.grid.placement.contracted:
-            # With no background to hold them, the cameras could all follow a drifting subject.
-            motions.append((at.TURN, np.cross(axis, offsets) / (offsets**2).sum(1, keepdims=True)))
+        # The cameras could also all turn to follow a subject that moves.
+        motions.append((at.TURN, np.cross(axis, offsets) / (offsets**2).sum(1, keepdims=True)))
     columns = np.zeros((len(cameras), at.CORRECTIONS, len(motions)))
     for index, (first, motion) in enumerate(motions):
         columns[:, first : first + 3, index] = motion

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -63,6 +64,15 @@ class Field:
 
     def with_grid(self, grid: SparseGrid) -> Field:
         return Field(grid, self.weights, self.hidden, self.marching, self.scenery, self.corrections)
+
+    def without_drift(self) -> Field:
+        """The same values, placed so that the corrected cameras are on average where they were."""
+        grid, corrections = copy.copy(self.grid), self.corrections.clone()
+        shifts = corrections[:, at.SHIFT : at.SHIFT + 3]
+        drift = shifts.mean(dim=0)
+        shifts -= drift
+        grid.placement = replace(grid.placement, corner=grid.placement.corner - drift.cpu().numpy())
+        return Field(grid, self.weights, self.hidden, self.marching, self.scenery, corrections)
 
     def knobs(self) -> Tensor:
         knobs = self.marching.knobs(self.device)

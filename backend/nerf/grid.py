@@ -125,13 +125,13 @@ class SparseGrid:
         return new
 
     def grown(self, cells: Tensor, log_density: float) -> SparseGrid:
-        """The same field, and also `cells` (N, 3: x, y, z) and their neighbours, which start plain."""
+        """The same field, with any of `cells` (N, 3: x, y, z) that it lacks and those around."""
         device, shape = self.device, self.places.new_tensor(self.placement.bricks[::-1]) * BRICK
         cells = cells[((cells >= 1) & (cells < shape - 1)).all(dim=1)]
         bricks = self.arrays.bricks[(cells // BRICK).flip(1).unbind(dim=1)]
         present = self.active[(bricks.clamp(min=0), *(cells % BRICK).flip(1).unbind(dim=1))]
         around = torch.ones(3, 3, 3, device=device.place).nonzero() - 1
-        cells = (cells[(bricks < 0) | ~present, None] + around).view(-1, 3)
+        cells = (cells[(bricks < 0) | ~present, None] + around).reshape(-1, 3)
         places = torch.cat([self.places, cells // BRICK])
         keys, slots = _memory_keys(places, self.placement.bricks)[0].unique(return_inverse=True)
         distinct = places.new_zeros(len(keys), 3).index_copy_(0, slots, places)

@@ -56,6 +56,7 @@ class Recipe:
     exposure_rate: float = 2e-4
     turn_rate: float = 6e-4  # radians
     shift_rate: float = 5e-5  # of the cameras' spread
+    drift_rate: float = 0.02  # pixels; see `Calibration`
     pose_slack_rad: float = 0.015  # how wrong a pose may be, if poses are refined
 
     # The cost of light that stops away from the surface.

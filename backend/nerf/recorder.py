@@ -17,6 +17,7 @@ from .validation import Validation
 _REPORT_SECONDS = 0.2
 _PREVIEW_SECONDS = 3.0
 _PREVIEW_SHARE = 0.05  # of the time, at most
+_FIRST_CHECKPOINT_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 22.0  # with a rebuild and the saving itself, still under 30
 _COLLAPSE = 0.55  # of the saved model's PSNR; healthy training never falls this far
 
@@ -44,7 +45,7 @@ class Recorder:
         self._earlier_steps = run.statistics.get("total_steps", 0) - budget.steps
         self._earlier_seconds = run.curve[-1]["seconds"] - budget.skipped if run.curve else 0.0
         self._next_report = 0.0
-        self._next_preview = self._next_checkpoint = budget.skipped + 1
+        self._next_preview = self._next_checkpoint = budget.skipped + _FIRST_CHECKPOINT_SECONDS
 
     def report(self) -> None:
         now = self._budget.seconds

@@ -54,7 +54,7 @@ class Stepper:
         self.knobs = knobs = field.knobs()
         knobs[at.SPREAD_PULL], knobs[at.PULL_REACH] = recipe.spread_pull, recipe.pull_reach
         knobs[at.DEPTH_FIT], knobs[at.BEHIND_PULL] = recipe.depth_fit, recipe.behind_pull
-        knobs[at.DEPTH_PULL], knobs[at.LEARN_POSES] = recipe.depth_pull, calibration.learns_poses
+        knobs[at.DEPTH_PULL] = recipe.depth_pull
 
         self.traces = traces = blank_traces(device, batch, SAMPLE_CAPACITY)
         self._inputs, self._input_slopes = (device.zeros(batch, at.DECODER_INPUTS) for _ in "ab")
@@ -74,7 +74,13 @@ class Stepper:
             calibration.corrections, self._camera_slopes, self._output_slopes, slopes,
             sampler.losses,
         )  # fmt: skip
-        self._unencode = device.bind(unencode, traces, self._inputs, self._input_slopes, slopes)
+        self._after_decoder = [
+            device.bind(unencode, traces, self._inputs, self._input_slopes, slopes)
+        ]
+        if calibration.learns_poses:
+            self._after_decoder.append(
+                device.bind(pose_slopes, grid, sampler.rays, traces, slopes, self._camera_slopes)
+            )
 
         self._weights = field.weights.to(device.decoder_dtype)
         self._decoders = [
@@ -91,10 +97,6 @@ class Stepper:
             functools.partial(device.bind(backpropagate, *arguments, owned, *gradients), 0, batch)
             for owned in self._owned
         ]
-        if calibration.learns_poses:
-            self._pose_slopes = device.bind(
-                pose_slopes, grid, sampler.rays, traces, slopes, self._camera_slopes
-            )
         self._updates = [self._update_decoder]
         levels = zip((grid.fine, grid.coarse), gradients, _tunings(recipe), strict=True)
         for rows, gradient, tuning in levels:
@@ -123,8 +125,6 @@ class Stepper:
         self._weights.copy_(self._field.weights)
         self._device.together(self._forward)
         self._device.together(self._backward)
-        if self._calibration.learns_poses:
-            self._device.spread(self._pose_slopes, self.batch)
         self._device.together(self._updates)
 
     def _shade(self, decoder: Decoder, first: int, end: int) -> None:
@@ -137,7 +137,8 @@ class Stepper:
             self._outputs[start:stop] = decoder.forward(self._inputs[start:stop])
             self._score(start, stop)
             self._input_slopes[start:stop] = decoder.backward(self._output_slopes[start:stop])
-            self._unencode(start, stop)
+            for launch in self._after_decoder:
+                launch(start, stop)
 
     def _update_decoder(self) -> None:
         slopes = functools.reduce(torch.add, (each.weight_slopes for each in self._decoders))

@@ -54,15 +54,19 @@ class Trainer:
         self._device, self._photos, self._budget, self._recipe = device, photos, budget, recipe
         self._rays_per_second = device.typical_rays_per_second * device.threads
         slack_rad = recipe.pose_slack_rad * refine_poses
-        self.field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
-        if len(self.field.corrections) < len(photos.cameras):
+        self._field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
+        if len(self._field.corrections) < len(photos.cameras):
             self._take_in_new_views()
         self._first_step = budget.steps
         self._pixels = max(int(photos.covered.sum()) * layout.TILE_PIXELS, 1)
         budget.useful_rays = max(recipe.max_epochs * self._pixels, recipe.least_useful_rays)
         self._sampler = Sampler(device, photos, seed, recipe)
-        self._optimiser = Adam(self.field.weights)
-        self._calibration = Calibration(self.field, photos, refine_poses, recipe)
+        self._optimiser = Adam(self._field.weights)
+        self._calibration = Calibration(self._field, photos, refine_poses, recipe)
+
+    @property
+    def field(self) -> Field:
+        return self._field.without_drift() if self._calibration.learns_poses else self._field
 
     def steps(self) -> Generator[None, None, None]:
         budget, recipe = self._budget, self._recipe
@@ -74,7 +78,7 @@ class Trainer:
             # A short resumed run must not shake loose more than it has time to settle again.
             top_pace = self._expected_rays() / all_rays
             stepper = Stepper(
-                self.field,
+                self._field,
                 self._sampler,
                 self._optimiser,
                 self._calibration,
@@ -103,13 +107,13 @@ class Trainer:
         return {
             "device": self._device.name,
             "threads": self._device.threads,
-            "grid_vertices": len(self.field.grid.arrays.fine),
-            "cell_size": self.field.grid.placement.cell_size,
+            "grid_vertices": len(self._field.grid.arrays.fine),
+            "cell_size": self._field.grid.placement.cell_size,
         }
 
     def _is_time_to_rebuild(self, stepper: Stepper, end: float) -> bool:
         """Not before rays have reached every cell that matters, nor too late to pay off."""
-        rays, rows = stepper.steps * stepper.batch, len(self.field.grid.arrays.fine)
+        rays, rows = stepper.steps * stepper.batch, len(self._field.grid.arrays.fine)
         seen = stepper.steps >= _MIN_STAGE_STEPS and rays >= rows / 5
         return seen and end <= self._budget.share < _LAST_REBUILD
 
@@ -156,27 +160,27 @@ class Trainer:
 
     def _take_in_new_views(self) -> None:
         """They show surfaces that were hidden from the earlier views, and so have no cells."""
-        field, known = self.field, len(self.field.corrections)
+        field, known = self._field, len(self._field.corrections)
         points, _ = self._photos.depth_points(_POINTS_OF_NEW_VIEWS, first_camera=known)
         cells = field.grid.placement.cells_at(self._device, points)
-        self.field = field.with_grid(field.grid.grown(cells, self._recipe.surface_density))
-        self.field.corrections = self._device.zeros(len(self._photos.cameras), layout.CORRECTIONS)
-        self.field.corrections[:known] = field.corrections
+        self._field = field.with_grid(field.grid.grown(cells, self._recipe.surface_density))
+        self._field.corrections = self._device.zeros(len(self._photos.cameras), layout.CORRECTIONS)
+        self._field.corrections[:known] = field.corrections
 
     def _rebuild(self, steps: int, may_refine: bool) -> None:
         """Keeps the cells that are dense enough to matter and next to one that rays have seen."""
-        grid, recipe = self.field.grid, self._recipe
+        grid, recipe = self._field.grid, self._recipe
         least = recipe.prune_density if steps >= recipe.trusted_steps else recipe.faintest
         keep = grid.dilated(grid.arrays.cells.view_as(grid.active) == layout.SEEN) & grid.active
         keep &= grid.most_at_corners(grid.arrays.fine[:, 0] > least)
         if not (kept := int(keep.sum())):
             return
         zoom = self._affordable_zoom(kept) if may_refine else 1.0
-        self.field = self.field.with_grid(grid.resampled(keep, zoom, recipe.faint_density))
+        self._field = self._field.with_grid(grid.resampled(keep, zoom, recipe.faint_density))
 
     def _affordable_zoom(self, cells: int) -> float:
-        placement, recipe = self.field.grid.placement, self._recipe
-        rows, cell_px = cells * _ROWS_PER_CELL, placement.cell_size / self.field.scenery.pixel_size
+        placement, recipe = self._field.grid.placement, self._recipe
+        rows, cell_px = cells * _ROWS_PER_CELL, placement.cell_size / self._field.scenery.pixel_size
         # Cells below a pixel pay off only with many views and many rays to pin them down.
         finest_px = np.clip(recipe.cell_px * (100 / len(self._photos.cameras)) ** 0.25, 0.75, 1.15)
         lavish = (self._expected_rays() / recipe.rays_per_subpixel_row / rows) ** (1 / 3)

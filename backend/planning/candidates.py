@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from ..core.camera import Camera, Floats, focus_of, look_at
 
 _AIM_TOLERANCE = 0.999  # the cosine between a camera's axis and the way to the focus
-_NEIGHBOURS = 4
+_NEIGHBOURS = 3
 _DRAWN_PER_CANDIDATE = 8
 
 
@@ -53,7 +53,8 @@ def _around(
 def _between(cameras: Sequence[Camera], count: int, rng: np.random.Generator) -> list[Camera]:
     """Part of the way from a camera to a neighbour, and turned towards how any other looks."""
     positions = np.array([camera.position for camera in cameras])
-    neighbours = KDTree(positions).query(positions, range(1, min(_NEIGHBOURS, len(cameras)) + 1))[1]
+    ranks = np.minimum(np.arange(_NEIGHBOURS) + 2, len(cameras))  # the nearest is the camera itself
+    neighbours = KDTree(positions).query(positions, ranks)[1]
     found = []
     for first in rng.integers(len(cameras), size=count):
         camera, other = cameras[first], cameras[rng.integers(len(cameras))]

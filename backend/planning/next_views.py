@@ -34,6 +34,7 @@ _HELPFUL_ANGLE_RAD = 0.5  # a view this far round from a site's own counts for 1
 _UNSEEN_COVERAGE = 0.05
 _PLAIN_DIFFICULTY = 0.05  # of a surface with no contrast and no uncertainty; the mean is about 1
 _MOST_DIFFICULTY = 6.0
+_ERROR_FLOOR = 0.15  # what no further view removes: the images' noise and the model's limits
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,12 @@ def choose_views(
         covered += _coverage(sites, *probe(camera, done))
     # What no view has seen may look plain in the model, and be anything in the scene.
     difficulty = np.maximum(sites.difficulty, _UNSEEN_COVERAGE / covered)
-    starts = np.unique(sites.owners, return_index=True)[1]
+    _, starts, counts = np.unique(sites.owners, return_index=True, return_counts=True)
     chosen: list[int] = []
     for _ in range(count):
         monitor.raise_if_stopped()
         errors = np.add.reduceat(difficulty / (covered + gains), starts, axis=1)
-        costs = np.log(errors).sum(axis=1)
+        costs = np.log(errors / counts + _ERROR_FLOOR).sum(axis=1)
         costs[chosen] = np.inf
         chosen.append(int(costs.argmin()))
         covered += gains[chosen[-1]]

@@ -14,7 +14,12 @@ from nerflab.backend.kernels.marching import MAX_LOG_DENSITY, backpropagate, mar
 from nerflab.backend.kernels.poses import pose_slopes
 from nerflab.backend.nerf.agreement import random_grid, random_rays, trace
 from nerflab.backend.nerf.canvas import blank_traces
-from nerflab.backend.nerf.compositing import composite, median_distance, weights_from_density
+from nerflab.backend.nerf.compositing import (
+    composite,
+    median_distance,
+    spread_of,
+    weights_from_density,
+)
 from nerflab.backend.nerf.field import Marching
 from nerflab.backend.nerf.grid import SparseGrid
 from nerflab.backend.nerf.placement import Placement
@@ -99,6 +104,7 @@ def test_values_and_gradients_match_pytorch(seed, opaque):
 
     assert_near(found["features"], features)
     assert_near(found["surface"], surface)
+    assert_near(found["spread"], spread_of(weights, distances).detach(), 1e-3)
     assert_near(found["fine gradient"], fine.grad)
     assert_near(found["coarse gradient"], coarse.grad)
 
@@ -128,7 +134,7 @@ def test_threads_lose_no_update_and_add_in_one_order():
 
 def test_pose_slopes_match_autograd():
     grid, marching, rays, knobs, slopes = setting(5)
-    knobs[at.LEARN_POSES], rays[:, at.OFFSET] = 1, 30.0
+    knobs[at.DEPTH_PULL], rays[:, at.OFFSET] = 0.7, 30.0  # the pull must not move cameras
     traces, _ = backward_by_owners(grid, rays, knobs, slopes, [0, 1])
     found = torch.zeros(len(rays), at.CORRECTIONS)
     CPU.run(pose_slopes, len(rays), grid.arrays, rays, traces, slopes, found)
