@@ -160,8 +160,10 @@ def test_ray_gives_the_same_table_although_a_worker_is_killed(project, local_row
         assert training.environ()["CUDA_VISIBLE_DEVICES"] == "0"
     assert any("was lost" in note for note in notes)
     for row, local in zip(batch.result()["rows"], local_rows, strict=True):
-        untimed = {"training_seconds": None}
-        assert row | untimed == local | untimed
+        for key in row.keys() - {"training_seconds"}:
+            # The nodes train on one thread, which rounds sums differently.
+            rounded = isinstance(local[key], float)
+            assert row[key] == (pytest.approx(local[key], rel=1e-3) if rounded else local[key])
 
 
 def test_a_cluster_that_cannot_do_the_work_says_so(project, cluster, tmp_path, monkeypatch):
