@@ -4,31 +4,23 @@ from __future__ import annotations
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 from ..core.dataset import View
-from ..core.folders import locked, remove_partial_files, replacing, write_json
+from ..core.folders import locked, remove_partial_files
 from ..core.method import Method
 from ..core.monitor import SILENT, Monitor
 from ..core.outputs import check_output, claim_output
 from ..core.run import Run
-from ..images import read_rgba8, write_png
-from . import metrics, perceptual, pictures, tables
+from ..images import read_rgba8
+from . import metrics, perceptual
 from .contenders import Contender, choose_contenders, shared_views
-from .figures import COSTS, SCORES, describe
-from .report import report_html
+from .figures import SCORES
 from .scoring import FRAME_TIME, SETUP_TIME, Record, Scorer, score_method
-
-SCORES_FILE = "scores.json"
-FILES = {
-    "picture": "comparison.png",
-    "report": "report.html",
-    "csv": "scores.csv",
-    "views_csv": "views.csv",
-}
+from .summaries import FILES, SCORES_FILE, summary_lines, write_summaries
 
 
 def compare_runs(
@@ -54,7 +46,7 @@ def compare_runs(
     # Trying each method first means that one which cannot work costs no time and no old report.
     opening_seconds = [_seconds_to_open(each, open_method) for each in contenders]
     scorers = [Scorer(folder, each.subfolder, each is contenders[0]) for each in contenders]
-    scored = {}
+    scored: dict[str, Record] = {}
     with locked(folder):
         _clear(folder, scorers, views)
         for each, scorer, opening in zip(contenders, scorers, opening_seconds, strict=True):
@@ -75,8 +67,8 @@ def compare_runs(
             "protocol": protocol, "folder": str(folder), **FILES, "methods": scored,
             "warnings": list(warnings),
         }  # fmt: skip
-        result["lines"] = list(_lines(result))
-        _write_summaries(result, folder, monitor)
+        result["lines"] = list(summary_lines(result))
+        write_summaries(result, folder, monitor)
     return result
 
 
@@ -152,41 +144,3 @@ def _protocol(run: Run, split: str, lpips: bool) -> Record:
         "split": split,
         "trained_with_depth": bool(run.statistics.get("used_depth")),
     }
-
-
-def _lines(result: Record) -> Iterator[str]:
-    protocol = result["protocol"]
-    for method in result["methods"].values():
-        views = method["views"]
-        worst = min(views, key=lambda view: view["psnr"])
-        yield f"{method['label']}, {len(views)} {protocol['split']} views: {describe(method)}"
-        yield f"  Worst view, {worst['name']}: {describe(worst)}"
-        depth = "with" if method["used_depth"] else "without"
-        yield f"  Made {depth} depth: {describe(method, COSTS)}"
-    yield (
-        f"Protocol: {protocol['colour']}, on {protocol['background']}, at {protocol['resolution']} "
-        f"resolution, {protocol['psnr']}."
-    )
-    yield f"Picture: {Path(result['folder'], result['picture'])}"
-    yield f"Report: {Path(result['folder'], result['report'])}"
-
-
-def _write_summaries(result: Record, folder: Path, monitor: Monitor) -> None:
-    methods = result["methods"]
-    texts = {"csv": tables.methods_csv(methods), "views_csv": tables.views_csv(methods)}
-    texts["report"] = report_html(result, {FILES[key]: texts[key] for key in texts}, monitor)
-    for key, text in texts.items():
-        with replacing(folder / FILES[key]) as scratch:
-            scratch.write_text(text, "utf-8", errors="replace", newline="")
-    _write_overview(next(iter(methods.values())), result["protocol"]["split"], folder)
-    write_json(folder / SCORES_FILE, result)
-
-
-def _write_overview(method: Record, split: str, folder: Path) -> None:
-    ranked = sorted(method["views"], key=lambda view: -view["psnr"])
-    ranks = sorted({0, len(ranked) // 2, len(ranked) - 1})
-    rows = [read_rgba8(folder / ranked[rank]["picture"])[..., :3] for rank in ranks]
-    title = f"{method['label']} on {len(ranked)} {split} views: {describe(method, SCORES[:3])}"
-    if len(ranked) > len(ranks):
-        title += ". Best, median and worst view:"
-    write_png(folder / FILES["picture"], pictures.overview(title, rows))

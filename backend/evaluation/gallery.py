@@ -19,8 +19,8 @@ from .scoring import Record
 _SHARP_SIDE_PX, _SHARP_QUALITY = 1280, 90
 _LOSSLESS_SIDE_PX = 400  # small pictures are shown enlarged, where compression would show
 _PREVIEW_SIDES_PX, _PREVIEW_QUALITY = (96, 400), 65
-_PREVIEW_SHARE = 0.55  # of the budget
-_PREVIEW_BYTES_PER_PIXEL = 0.16  # as text, in a detailed picture
+_PREVIEW_SHARE = 0.7  # the most of the budget that previews take
+_PREVIEW_BYTES_PER_PIXEL = 0.17  # as text, in a detailed picture
 
 
 def embed_pictures(
@@ -32,18 +32,16 @@ def embed_pictures(
     """
     order = _worst_first(methods)
     files = {index: _files([method["views"][index] for method in methods]) for index in order}
-    pixels = (
-        _PREVIEW_SHARE * budget_bytes / _PREVIEW_BYTES_PER_PIXEL / sum(map(len, files.values()))
-    )
-    smallest, largest = _PREVIEW_SIDES_PX
-    preview_side = min(max(math.isqrt(max(int(pixels), 0)), smallest), largest)
+    preview_bytes = _PREVIEW_SHARE * budget_bytes
+    preview_side = _preview_side(preview_bytes / sum(map(len, files.values())))
     passes = {
-        "Making previews": (preview_side, _PREVIEW_QUALITY),
-        "Making sharp pictures": (_SHARP_SIDE_PX, _SHARP_QUALITY),
+        "Making previews": (preview_side, _PREVIEW_QUALITY, preview_bytes),
+        "Making sharp pictures": (_SHARP_SIDE_PX, _SHARP_QUALITY, budget_bytes),
     }
     embedded: dict[int, dict[str, str]] = {}
+    spent = 0
     with ThreadPoolExecutor(4) as pool:
-        for stage, (side, quality) in passes.items():
+        for stage, (side, quality, limit) in passes.items():
             encode = partial(_data_uri, side=side, quality=quality)
             for done, index in enumerate(order):
                 monitor.raise_if_stopped()
@@ -51,11 +49,17 @@ def embed_pictures(
                 paths = [folder / name for name in files[index]]
                 uris = dict(zip(files[index], pool.map(encode, paths), strict=True))
                 growth = _length(uris) - _length(embedded.get(index, {}))
-                if growth > budget_bytes:
+                if spent + growth > limit:
                     break
-                embedded[index], budget_bytes = uris, budget_bytes - growth
+                embedded[index], spent = uris, spent + growth
             monitor.progress(stage, len(order), len(order))
     return embedded
+
+
+def _preview_side(bytes_each: float) -> int:
+    smallest, largest = _PREVIEW_SIDES_PX
+    side = math.sqrt(max(bytes_each, 0) / _PREVIEW_BYTES_PER_PIXEL)
+    return min(max(int(side), smallest), largest)
 
 
 def _worst_first(methods: Sequence[Record]) -> list[int]:

@@ -73,7 +73,7 @@ class Scorer:
         result_label = f"Result: {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}"
         picture = pictures.side_by_side(truth, result, f"Truth: {view.name}", result_label)
         write_png(self.folder / files["picture"], picture)
-        saved = save_frame(view, Frame(rgba, frame.depth), self.folder / self.subfolder)
+        saved = save_frame(view, frame, self.folder / self.subfolder)
         return {**saved, **scores, **files, "maps": {kind: map_files[kind] for kind in maps}}
 
 

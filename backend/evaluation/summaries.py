@@ -1,0 +1,60 @@
+"""What sums a comparison up: the terminal's lines, and the files that cover all views."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core.folders import replacing, write_json
+from ..core.monitor import Monitor
+from ..images import read_rgba8, write_png
+from . import pictures, tables
+from .figures import COSTS, SCORES, describe
+from .report import report_html
+from .scoring import Record
+
+SCORES_FILE = "scores.json"
+FILES = {
+    "picture": "comparison.png",
+    "report": "report.html",
+    "csv": "scores.csv",
+    "views_csv": "views.csv",
+}
+
+
+def summary_lines(result: Record) -> Iterator[str]:
+    protocol = result["protocol"]
+    for method in result["methods"].values():
+        views = method["views"]
+        worst = min(views, key=lambda view: view["psnr"])
+        yield f"{method['label']}, {len(views)} {protocol['split']} views: {describe(method)}"
+        yield f"  Worst view, {worst['name']}: {describe(worst)}"
+        depth = "with" if method["used_depth"] else "without"
+        yield f"  Made {depth} depth: {describe(method, COSTS)}"
+    yield (
+        f"Protocol: {protocol['colour']}, on {protocol['background']}, at {protocol['resolution']} "
+        f"resolution, {protocol['psnr']}."
+    )
+    yield f"Picture: {Path(result['folder'], result['picture'])}"
+    yield f"Report: {Path(result['folder'], result['report'])}"
+
+
+def write_summaries(result: Record, folder: Path, monitor: Monitor) -> None:
+    methods = result["methods"]
+    texts = {"csv": tables.methods_csv(methods), "views_csv": tables.views_csv(methods)}
+    texts["report"] = report_html(result, {FILES[key]: texts[key] for key in texts}, monitor)
+    for key, text in texts.items():
+        with replacing(folder / FILES[key]) as scratch:
+            scratch.write_text(text, "utf-8", errors="replace", newline="")
+    _write_overview(next(iter(methods.values())), result["protocol"]["split"], folder)
+    write_json(folder / SCORES_FILE, result)
+
+
+def _write_overview(method: Record, split: str, folder: Path) -> None:
+    ranked = sorted(method["views"], key=lambda view: -view["psnr"])
+    ranks = sorted({0, len(ranked) // 2, len(ranked) - 1})
+    rows = [read_rgba8(folder / ranked[rank]["picture"])[..., :3] for rank in ranks]
+    title = f"{method['label']} on {len(ranked)} {split} views: {describe(method, SCORES[:3])}"
+    if len(ranked) > len(ranks):
+        title += ". Best, median and worst view:"
+    write_png(folder / FILES["picture"], pictures.overview(title, rows))
