@@ -56,10 +56,8 @@ class Layers:
             table = stand_ins(rig, views)
         slots, arrays = next(self._pyramid.batches(level, views))
         planes = on_device.floats(np.append(self.inverse_depths, 0))
-        lattice, sheets = (
-            on_device.lattice(level, slots, table),
-            Sheets._make([*arrays, planes, self._solid]),
-        )
+        lattice = on_device.lattice(level, slots, table)
+        sheets = Sheets._make([*arrays, planes, self._solid])
         self._device.run(composite_layers, canvas.depth.numel(), canvas, lattice, sheets)
         return on_device.developed(canvas)
 
@@ -67,10 +65,10 @@ class Layers:
         return inverse_depths(self.rig, self.rig.cameras[view], self._sources.depth(view))
 
     def _planes(self) -> Floats:
-        """Inverse depths, nearest first, over all that the views in the rig's corners see."""
+        """Inverse depths, nearest first, over all that the corner and middle views see."""
         diagonals = self.rig.cells @ [[1, 1], [1, -1]]
-        corners = {*diagonals.argmin(axis=0).tolist(), *diagonals.argmax(axis=0).tolist()}
-        seen = np.concatenate([each[each > 0] for each in map(self._inverse_depth, corners)])
+        chosen = {self.rig.middle, *diagonals.argmin(0).tolist(), *diagonals.argmax(0).tolist()}
+        seen = np.concatenate([each[each > 0] for each in map(self._inverse_depth, chosen)])
         one_px = 1 / self.rig.parallax_px
         far, near = (
             np.quantile(seen, [_STRAY_DEPTHS, 1 - _STRAY_DEPTHS]) if len(seen) else [one_px] * 2
@@ -83,9 +81,8 @@ class Layers:
         inverse = self._inverse_depth(view)
         places = (planes[0] - inverse) * np.float32(1 / (planes[0] - planes[1]))
         layers = np.where(inverse > 0, np.rint(places).clip(0, len(planes) - 1), len(planes))
-        layers = nearest_resized(layers.astype(np.uint8), camera)
+        layers = bordered(nearest_resized(layers.astype(np.uint8), camera))
         texels = texels_of(rgba, camera)
-        layers = bordered(layers)
         # Depth is of a pixel's centre, so the rim of a silhouette has colour but no depth.
         rim = (layers == len(planes)) & (texels[..., 3] > 0) & (texels[..., 3] < 255)
         layers = np.where(rim, ndimage.minimum_filter(layers, _SILHOUETTE_PX), layers)

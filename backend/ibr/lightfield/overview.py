@@ -41,5 +41,6 @@ def draw_overview(result: Mapping[str, Any], folder: Path) -> None:
     rates.set(
         title="Storage", xlabel="Compression ratio", ylabel="PSNR (dB)", xmargin=0.15, ymargin=0.15
     )
+    rates.tick_params(axis="x", which="both", labelbottom=False)  # each point has its own label
     rates.set_visible(bool(result["storage"]))
     save_figure(figure, folder / result["picture"])

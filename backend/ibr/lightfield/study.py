@@ -47,14 +47,13 @@ def study_light_field(
     held_out = dataset.splits.get("test") or dataset.splits.get("val", [])
     with locked(out), explaining_memory_errors():
         field = LightField(training, choose_device(device, monitor))
+        rows, columns = field.rig.shape
         aperture = views_within(field.rig, settings.aperture)
         depths = focal_stack(field, aperture, settings.focus, settings.stack)
         result: Record = {
             "folder": str(out),
             "picture": _PICTURE,
-            "rig": dict(
-                zip(("rows", "columns"), field.rig.shape, strict=True), views=len(training)
-            ),
+            "rig": {"rows": rows, "columns": columns, "views": len(training)},
             "depths": vars(field.depths),
             "parallax_px": field.depths.parallax_px(field.rig),
             "aperture_views": len(aperture),
