@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import OpenEXR
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -17,10 +19,16 @@ from .core.dataset import View
 from .core.errors import NerfLabError
 from .core.folders import replacing
 from .core.readers.image_headers import damaged_image, image_size, same_shape
+from .core.readers.limits import check_image_size
 
 Bytes = NDArray[np.uint8]
 
+_JPEG_SUFFIXES = (".jpg", ".jpeg")
 _BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
+# Pillow goes by content, and would hand PostScript named as an image to Ghostscript to run.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
+# libjpeg's words for lost data. Many cameras leave a few extraneous bytes in sound files.
+_JPEG_LOSS = re.compile(r"premature end|bad Huffman|instead of RST|\d{4} extraneous", re.IGNORECASE)
 _PNG_COMPRESSION = 1  # several times quicker to write than the default, and a little larger
 
 
@@ -39,7 +47,7 @@ def load_depth(view: View) -> Floats | None:
     """(H, W) planar z in scene units, 0 where it is unknown."""
     if view.depth_path is None:
         return None
-    stored = _fitted(_read_values(view.depth_path), view, view.depth_path).astype(np.float32)
+    stored = _fitted(_read_values(view.depth_path), view, view.depth_path)
     known = (stored > 0) & (stored < _BACKGROUND_DEPTH)
     return np.where(known, stored, np.float32(0)) * np.float32(view.depth_scale)
 
@@ -48,7 +56,9 @@ def read_rgba8(path: Path) -> Bytes:
     with _decoding(path):
         if path.suffix.lower() == ".exr":
             return to_bytes(_exr_colour(path))
-        with Image.open(path) as image:
+        if path.suffix.lower() in _JPEG_SUFFIXES and (rgba := _strict_jpeg(path)) is not None:
+            return rgba
+        with _open(path) as image:
             if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
                 return np.array(
                     Image.fromarray(to_bytes(np.asarray(image) / 65535)).convert("RGBA")
@@ -92,10 +102,27 @@ def _decoding(path: Path) -> Iterator[None]:
     try:
         yield
     except (
-        OSError, ValueError, RuntimeError, SyntaxError, EOFError, LookupError,
+        OSError, ValueError, RuntimeError, SyntaxError, EOFError, LookupError, TypeError,
         Image.DecompressionBombError,
     ) as error:  # fmt: skip
         raise damaged_image(path) from error
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    with Image.open(path, formats=_FORMATS) as image:
+        check_image_size(*image.size, path)
+        yield image
+
+
+def _strict_jpeg(path: Path) -> Bytes | None:
+    """Pillow fills lost data with grey and says nothing. None if the file is merely unusual."""
+    try:
+        return simplejpeg.decode_jpeg(path.read_bytes(), "RGBA")
+    except ValueError as error:
+        if _JPEG_LOSS.search(str(error)):
+            raise
+        return None
 
 
 def _exr_channels(path: Path) -> dict[str, Floats]:
@@ -127,15 +154,18 @@ def _read_values(path: Path) -> NDArray[Any]:
             names = [name for name in channels if name in ("Z", "R") or name.endswith("Depth.Z")]
             return channels[max(names or channels)]
         if path.suffix.lower() == ".npy":
-            values = np.load(path, allow_pickle=False)
+            values = np.lib.format.open_memmap(path, "r")  # refuses pickles, and reads nothing yet
         else:
-            with Image.open(path) as image:
+            with _open(path) as image:
                 values = np.asarray(image)
-        return np.atleast_3d(values)[:, :, 0]
+        plane = np.atleast_3d(values)[:, :, 0]
+        height, width = plane.shape
+        check_image_size(width, height, path)
+        return np.array(plane, np.float32)
 
 
 def _read_mask(path: Path) -> NDArray[np.bool_]:
-    if path.suffix.lower() in (".jpg", ".jpeg"):  # its black is never quite 0
+    if path.suffix.lower() in _JPEG_SUFFIXES:  # its black is never quite 0
         return _read_values(path) > 127
     return (_read_values(path) > 0) | read_rgba8(path)[..., :3].any(axis=-1)
 

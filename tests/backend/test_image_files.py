@@ -8,7 +8,7 @@ from nerflab.backend.core.dataset import View
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.core.readers.image_headers import image_size
 from nerflab.backend.images import load_depth, load_rgba8, write_depth, write_png
-from PIL import Image
+from PIL import EpsImagePlugin, Image
 
 CAMERA = Camera(6, 4, 5, 5, 3, 2, np.eye(4))
 NOISE = np.random.default_rng(0).integers(0, 256, (4, 6, 4), np.uint8)
@@ -78,11 +78,57 @@ def test_masks_and_depth_of_another_size(tmp_path):
         load_depth(replace(view, camera=CAMERA.resized(4, 16)))
 
 
+CUTS = {
+    "all": lambda content, half: b"",
+    "end": lambda content, half: content[:half],
+    "middle": lambda content, half: content[:half] + content[-half // 4 :],
+    "zeroed": lambda content, half: content[:half] + bytes(len(content) - half),
+}
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.exr"])
-@pytest.mark.parametrize("kept", [0, 0.7])
-def test_a_truncated_file_is_named(tmp_path, name, kept):
+@pytest.mark.parametrize("cut", CUTS)
+def test_a_truncated_file_gets_one_message(tmp_path, capfd, name, cut):
     noise, path = np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8), tmp_path / name
     write_depth(path, noise) if name.endswith("exr") else Image.fromarray(noise).save(path)
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    path.write_bytes(CUTS[cut](path.read_bytes(), path.stat().st_size // 2))
+    view = View("v", CAMERA.resized(64, 64), path, path)
     with pytest.raises(NerfLabError, match=f"{name} is cut short"):
-        load_depth(View("v", CAMERA.resized(64, 64), path, path))
+        load_depth(view) if name.endswith("exr") else load_rgba8(view)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_jpeg_with_harmless_padding_is_read(tmp_path):
+    Image.fromarray(NOISE[..., :3]).save(path := tmp_path / "a.jpg")
+    clean = load_rgba8(View("v", CAMERA, path))
+    path.write_bytes(path.read_bytes().replace(b"\xff\xda", b"pad\xff\xda", 1))
+    assert np.array_equal(load_rgba8(View("v", CAMERA, path)), clean)
+
+
+@pytest.mark.parametrize("layout", ["tiles", "parts", "bottom-up"])
+def test_every_layout_of_exr_is_whole_until_it_is_cut(tmp_path, layout):
+    depth, path = np.random.default_rng(0).random((40, 60), np.float32), tmp_path / "a.exr"
+    header = {
+        "tiles": {"type": OpenEXR.tiledimage, "tiles": OpenEXR.TileDescription()},
+        "bottom-up": {"lineOrder": OpenEXR.DECREASING_Y},
+    }.get(layout, {})
+    names = "ZA" if layout == "parts" else "Z"
+    OpenEXR.File([OpenEXR.Part(dict(header), {n: depth}, n) for n in names]).write(str(path))
+    assert np.array_equal(load_depth(View("v", CAMERA.resized(60, 40), path, path)), depth)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(NerfLabError, match="cut short"):
+        image_size(path)
+
+
+def test_postscript_named_as_an_image_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(EpsImagePlugin, "Ghostscript", lambda *_: pytest.fail("It was run"))
+    Image.new("RGB", (6, 4)).save(tmp_path / "a.tif", "EPS")
+    with pytest.raises(NerfLabError, match="not an image"):
+        load_rgba8(View("v", CAMERA, tmp_path / "a.tif"))
+
+
+@pytest.mark.parametrize("values", [np.full((4, 6), None), np.full((4, 6), "a"), np.ones((0, 0))])
+def test_depth_that_is_a_pickle_or_no_numbers_is_named(tmp_path, values):
+    np.save(tmp_path / "a.npy", values)
+    with pytest.raises(NerfLabError, match=r"a\.npy"):
+        load_depth(View("v", CAMERA, tmp_path / "a.png", tmp_path / "a.npy"))

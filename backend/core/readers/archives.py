@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import lzma
 import shutil
 import tempfile
 import zipfile
@@ -53,7 +54,9 @@ def _extract(archive: Path, folder: Path) -> None:
                         "Zip the dataset's folder again."
                     )
                 opened.extract(member, folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError,
+    ) as error:  # fmt: skip
         raise NerfLabError(
             f"Cannot unzip {archive} ({error}). Unzip it yourself and choose the folder."
         ) from error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +15,7 @@ from ..errors import NerfLabError
 from .entries import Entry
 from .files import IMAGE_FOLDERS, FileFinder, natural_order, portable
 from .lenses import Fields, Lens, unsupported_lens
-from .limits import check_view_count
+from .limits import MAX_VIEWS, check_view_count
 from .poses import pose_from_colmap
 
 _MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", "colmap/sparse", "colmap", "0", ".")
@@ -52,8 +53,9 @@ def read_model(cameras_file: Path) -> tuple[list[Entry], Path]:
     try:
         lenses = dict(_binary_cameras(path) if binary else _text_cameras(path))
         path = images_file
-        for name, camera_id, pose in _binary_images(path) if binary else _text_images(path):
-            check_view_count(len(entries) + 1, path)
+        images = list(islice(_binary_images(path) if binary else _text_images(path), MAX_VIEWS + 1))
+        check_view_count(len(images), path)
+        for name, camera_id, pose in images:
             if camera_id not in lenses:
                 raise ValueError(f"{name} uses camera {camera_id}, which {cameras_file.name} lacks")
             lens = Lens((lenses[camera_id],), f"{cameras_file}, camera {camera_id}")

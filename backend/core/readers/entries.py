@@ -32,15 +32,22 @@ class Entry:
 def views_with_images(entries: Sequence[Entry], root: Path, warnings: set[str]) -> list[View]:
     """Leaves out entries whose image is missing. Each camera has its image's size."""
     finder = FileFinder(root)
-    views = []
+    views, rescaled = [], []
     for entry, name in zip(entries, unique_names([e.image for e in entries]), strict=True):
         if image := finder.find(entry.image):
             camera = _camera_for_image(entry, image, warnings)
+            if entry.lens.stated_size() not in (None, (camera.width, camera.height)):
+                rescaled.append(image)
             depth, depth_scale = _find_depth(entry, image, finder, warnings)
             mask = finder.find(entry.mask) if entry.mask else None
             if entry.mask and not mask:
                 warnings.add("Some listed masks are missing; those images are used whole.")
             views.append(View(name, camera, image, depth, depth_scale, mask, entry.time))
+    if rescaled:
+        others = f" and {len(rescaled) - 1} more images are" if rescaled[1:] else " is"
+        warnings.add(
+            f"{rescaled[0]}{others} rescaled from the stated size; the cameras are scaled to match."
+        )
     return views
 
 
@@ -74,7 +81,6 @@ def _camera_for_image(entry: Entry, image: Path, warnings: set[str]) -> Camera:
             f"{image} is {actual[0]}x{actual[1]}, but {entry.lens.source} says "
             f"{stated[0]}x{stated[1]}. If it was cropped or rotated, restore the original."
         )
-    warnings.add("Images are rescaled from their stated size; the cameras are scaled to match.")
     return camera.resized(*actual)
 
 

@@ -14,8 +14,9 @@ Size = tuple[int, int]  # width, height
 
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PNG_TAIL_BYTES = 4096
-_EXR_HEADER_BYTES = 1 << 20
-_EXR_WINDOW = b"dataWindow\0box2i\0"
+_MOST_JPEG_SEGMENTS = 100_000
+_EXR_HEADER_BYTES = 1 << 22  # with the table of chunks
+_EXR_MULTIPART = 0x10
 
 
 def image_size(path: Path) -> Size | None:
@@ -29,7 +30,7 @@ def image_size(path: Path) -> Size | None:
                     raise ValueError("unknown signature")
                 return None
             size = read_size(file)
-    except (struct.error, ValueError) as error:
+    except (struct.error, ValueError, LookupError, OverflowError) as error:
         raise damaged_image(path) from error
     check_image_size(*size, path)
     return size
@@ -55,7 +56,7 @@ def _png_size(file: BinaryIO) -> Size:
 
 
 def _jpeg_size(file: BinaryIO) -> Size:
-    while True:
+    for _ in range(_MOST_JPEG_SEGMENTS):
         lead, marker, length = struct.unpack(">BBH", file.read(4))
         if lead != 0xFF or marker == 0xFF:  # padding between segments
             file.seek(-3, os.SEEK_CUR)
@@ -64,10 +65,44 @@ def _jpeg_size(file: BinaryIO) -> Size:
             return width, height
         else:
             file.seek(length - 2, os.SEEK_CUR)
+    raise ValueError("no frame header")
 
 
 def _exr_size(file: BinaryIO) -> Size:
-    header = file.read(_EXR_HEADER_BYTES)
-    start = header.index(_EXR_WINDOW) + len(_EXR_WINDOW)
-    left, top, right, bottom = struct.unpack_from("<4x4i", header, start)
+    """Also finds a file cut short, which OpenEXR would report in many lines of its own."""
+    file.seek(0)
+    head = file.read(_EXR_HEADER_BYTES)
+    multipart = bool(struct.unpack_from("<5xB", head)[0] & _EXR_MULTIPART)
+    attributes, position = _exr_attributes(head, 8)
+    while multipart and head[position]:
+        position = _exr_attributes(head, position)[1]
+    left, top, right, bottom = struct.unpack_from("<4i", head, attributes[b"dataWindow"])
+    # A chunk starts with its part, its row or tile, and then its length.
+    fields = multipart + (4 if b"tiles" in attributes else 1)
+    file.seek(_last_exr_chunk(head, position + multipart) + 4 * fields)
+    (length,) = struct.unpack("<i", file.read(4))
+    if not 0 < length <= os.fstat(file.fileno()).st_size - file.tell():
+        raise ValueError("the last chunk is incomplete")
     return right - left + 1, bottom - top + 1
+
+
+def _exr_attributes(head: bytes, position: int) -> tuple[dict[bytes, int], int]:
+    """Where each value of one header starts, and where the header ends."""
+    attributes = {}
+    while head[position]:
+        name_end = head.index(0, position)
+        value = head.index(0, name_end + 1) + 5  # after the name of its type, and its length
+        attributes[head[position:name_end]] = value
+        position = value + struct.unpack_from("<I", head, value - 4)[0]
+    return attributes, position + 1
+
+
+def _last_exr_chunk(head: bytes, position: int) -> int:
+    """The table of offsets ends where the first chunk starts."""
+    first, last = len(head) - 7, 0
+    while position < first:
+        (offset,) = struct.unpack_from("<Q", head, position)
+        if offset <= position:
+            raise ValueError("a chunk was never written")
+        first, last, position = min(first, offset), max(last, offset), position + 8
+    return last

@@ -11,6 +11,7 @@ from ..errors import NerfLabError
 
 _MAX_SHEAR = 0.05
 _ZERO = 1e-6
+_LARGEST = 1e18  # so that its square is still a float32
 
 
 def rigid_pose(values: Any, source: str) -> Floats:
@@ -27,7 +28,9 @@ def rigid_pose(values: Any, source: str) -> Floats:
         raise refusal("is not a 4x4 or 3x4 table of numbers")
     if not np.isfinite(matrix).all():
         raise refusal("holds NaN, null or infinity")
-    matrix = matrix.reshape(-1, 4)
+    if np.abs(matrix).max() > _LARGEST:
+        raise refusal(f"holds a number above {_LARGEST:g}")
+    matrix = np.where(np.abs(matrix) < 1 / _LARGEST, 0, matrix).reshape(-1, 4)
     if len(matrix) == 4:
         if np.abs(matrix[3, :3]).max() > _ZERO:
             if np.abs(matrix[:3, 3]).max() > _ZERO:

@@ -44,18 +44,23 @@ def _identity(image: PurePosixPath) -> str:
 
 
 def _read_document(path: Path) -> Fields:
-    if path.is_file() and path.stat().st_size > MAX_JSON_BYTES:
-        raise NerfLabError(
-            f"{path} is above the limit of {MAX_JSON_BYTES // 10**6} MB for a camera file. "
-            "Check that it is the right file."
-        )
+    if path.is_file():
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise NerfLabError(
+                f"{path} is above the limit of {MAX_JSON_BYTES // 10**6} MB for a camera file. "
+                "Check that it is the right file."
+            )
+        check_view_count(path.read_bytes().count(b'"transform_matrix"'), path)  # parsing is slow
     document = read_json(path)
-    if not isinstance(document, dict) or not isinstance(document.get("frames"), list):
+    fields = document if isinstance(document, dict) else {}
+    if (version := number(fields, str(path), "nerflab_format") or 0) > _NEWEST_FORMAT:
+        raise NerfLabError(
+            f"{path} is from a newer NeRF Lab (format {version:g}). Upgrade to open it."
+        )
+    if not isinstance(fields.get("frames"), list):
         raise NerfLabError(f'{path} has no list of "frames". Choose a transforms JSON file.')
-    if (number(document, str(path), "nerflab_format") or 0) > _NEWEST_FORMAT:
-        raise NerfLabError(f"{path} is from a newer NeRF Lab. Upgrade to open it.")
-    check_view_count(len(document["frames"]), path)
-    return document
+    check_view_count(len(fields["frames"]), path)
+    return fields
 
 
 def _entries(document: Fields, path: Path) -> list[Entry]:
