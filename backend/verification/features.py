@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -21,6 +23,9 @@ _MOST_ENLARGEMENT = 2.0
 _MOST_FEATURES = 500
 _MARGIN = 0.03  # around the subject, as a share of the image
 _LEAST_CONTRAST = 0.01
+_DESCRIPTOR_LENGTH = 128
+_TWIN_DISTANCE = 170  # between descriptors, whose norm is 512
+_TWIN_CANDIDATES, _SAME_PLACE_GRAINS = 4, 3
 _DISTINCT_RATIO = 0.8
 _FEWEST_TO_FIT = 20  # any seven matches fit some fundamental matrix, and a few more by chance
 _PLAUSIBLE_RAD = np.radians(2)
@@ -57,13 +62,30 @@ def find_features(camera: Camera, rgba: Bytes) -> Features:
     )
     keypoints, descriptors = sift.detectAndCompute(np.asarray(small), None)
     found = np.reshape([keypoint.pt for keypoint in keypoints], (-1, 2))
-    distinct, spots = np.unique(found, axis=0, return_inverse=True)
+    descriptors = np.reshape(descriptors if keypoints else [], (-1, _DESCRIPTOR_LENGTH))
+    kept = ~_repeated(found, descriptors)
+    distinct, spots = np.unique(found[kept], axis=0, return_inverse=True)
     return Features(
         ideal_pixels(camera, low + (distinct + 0.5) * (high - low) / size),
         spots.ravel(),
-        np.asarray(descriptors if keypoints else [], np.uint8),
+        descriptors[kept].astype(np.uint8),
         grain_px=max(1 / float(scale), 1.0),
     )
+
+
+def _repeated(places: Floats, descriptors: Floats) -> NDArray[np.bool_]:
+    """Features with a twin elsewhere in the image. Tiles match each other, and coherently so."""
+    if len(places) < _TWIN_CANDIDATES:
+        return np.zeros(len(places), bool)
+    distances, nearest = _nearest(descriptors, descriptors, _TWIN_CANDIDATES)
+    apart = np.abs(places[nearest] - places[:, None]).max(-1) > _SAME_PLACE_GRAINS
+    return np.any(apart & (distances < _TWIN_DISTANCE), axis=1)
+
+
+def _nearest(wanted: NDArray[Any], offered: NDArray[Any], count: int) -> tuple[Any, Any]:
+    """The distances and numbers of each descriptor's nearest others."""
+    descriptors = (each.astype(np.float32) for each in (wanted, offered))
+    return cv2.batchDistance(*descriptors, cv2.CV_32F, normType=cv2.NORM_L2, K=count)
 
 
 def match_features(cameras: tuple[Camera, Camera], first: Features, second: Features) -> Matches:
@@ -73,9 +95,11 @@ def match_features(cameras: tuple[Camera, Camera], first: Features, second: Feat
     errors = epipolar_error_px(fundamental_matrix(*cameras), *pixels)
     if len(spots) >= _FEWEST_TO_FIT:
         tolerance = TOLERANCE_GRAINS * max(first.grain_px, second.grain_px)
-        fitted, inliers = cv2.findFundamentalMat(*pixels, cv2.USAC_DEFAULT, tolerance, 0.99, 200)
-        if fitted is not None and (kept := inliers.ravel() > 0).sum() >= _FEWEST_TO_FIT:
-            return Matches(spots[kept], errors[kept], coherent=True)
+        with suppress(cv2.error):  # how it answers some degenerate sets of points
+            _, inliers = cv2.findFundamentalMat(*pixels, cv2.USAC_DEFAULT, tolerance, 0.99, 200)
+            if np.count_nonzero(inliers) >= _FEWEST_TO_FIT:
+                kept = inliers.ravel() > 0
+                return Matches(spots[kept], errors[kept], coherent=True)
     kept = errors < _PLAUSIBLE_RAD * cameras[0].fx
     return Matches(spots[kept], errors[kept], coherent=False)
 
@@ -84,8 +108,7 @@ def _distinct_matches(first: Features, second: Features) -> Indices:
     """By Lowe's ratio test, with no spot matched to two."""
     if min(len(first.spots), len(second.spots)) < 2:
         return np.zeros((0, 2), np.intp)
-    descriptors = (each.descriptors.astype(np.float32) for each in (first, second))
-    distances, nearest = cv2.batchDistance(*descriptors, cv2.CV_32F, normType=cv2.NORM_L2, K=2)
+    distances, nearest = _nearest(first.descriptors, second.descriptors, 2)
     distinct = distances[:, 0] < _DISTINCT_RATIO * distances[:, 1]
     pairs = np.unique(np.column_stack([first.spots, second.spots[nearest[:, 0]]])[distinct], axis=0)
     return pairs[np.all([np.bincount(side)[side] == 1 for side in pairs.T], axis=0)]

@@ -15,8 +15,8 @@ from .features import Indices
 Flags = NDArray[np.bool_]
 
 TURN_RAD = np.radians(1)  # a view counts as checked if any turn of this size would show
-_TIMES_TYPICAL = 4.0
-_TYPICAL_SAMPLE = 40
+_TIMES_UPPER_QUARTILE = 2.7
+_TYPICAL_SAMPLE = 60
 _SAFETY = 1.25
 _FEWEST_WITNESSES = 2  # of two views that disagree, either may be wrong
 
@@ -44,9 +44,16 @@ class Residuals:
         used = trusted[self.witnesses]
         if used.sum() < fewest or len(np.unique(self.witnesses[used])) < _FEWEST_WITNESSES:
             return None
-        error = float(np.quantile(np.abs(self.errors_px[used]), quantile))
-        least_turn = float(np.quantile(least_visible_turn_px(self.levers_px[used]), quantile))
-        return Misfit(error, least_turn, floor, weight=error)
+        witnesses = self.witnesses[used]
+
+        def size(values: Floats) -> float:
+            """Without the witness that objects most, which may itself be the wrong one."""
+            large = values >= np.quantile(values, quantile)
+            loudest = np.bincount(witnesses[large]).argmax()
+            return float(np.quantile(values[witnesses != loudest], quantile))
+
+        error = size(np.abs(self.errors_px[used]))
+        return Misfit(error, size(least_visible_turn_px(self.levers_px[used])), floor, weight=error)
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Judgement:
 
     right: set[int] = field(default_factory=set)
     wrong: dict[int, float] = field(default_factory=dict)  # with the error in pixels
-    typical_px: float | None = None
+    usual_errors_px: list[float] = field(default_factory=list)  # of a sample of the sound views
 
 
 def least_visible_turn_px(levers_px: Floats) -> Floats:
@@ -83,11 +90,12 @@ def judge(measure: Measure, count: int, monitor: Monitor) -> Judgement:
     worst_first = sorted(misfits, key=lambda index: -misfits[index].weight)
     # Among a few views, one wrong one would spoil the misfit of all.
     sound = ~np.isin(np.arange(count), worst_first[: 1 + len(misfits) // 10])
-    sample = measured(worst_first[:: 1 + len(misfits) // _TYPICAL_SAMPLE], sound) or misfits
-    typical_px = float(np.median([misfit.error_px for misfit in sample.values()]))
+    sample = measured(np.flatnonzero(sound)[:: 1 + count // _TYPICAL_SAMPLE].tolist(), sound)
+    errors = [misfit.error_px for misfit in (sample or misfits).values()]
+    quartile_px = float(np.quantile(errors, 0.75))
 
     def limit_px(misfit: Misfit) -> float:
-        return max(misfit.floor_px, _TIMES_TYPICAL * typical_px)
+        return max(misfit.floor_px, _TIMES_UPPER_QUARTILE * quartile_px)
 
     def fails(misfit: Misfit | None) -> bool:
         return misfit is not None and misfit.error_px > limit_px(misfit)
@@ -98,4 +106,4 @@ def judge(measure: Measure, count: int, monitor: Monitor) -> Judgement:
     misfits = {i: m for i, m in misfits.items() if not fails(m)} | measured(failing, trusted)
     wrong = {index: misfit.error_px for index, misfit in misfits.items() if fails(misfit)}
     telling = {i for i, m in misfits.items() if m.least_turn_px > _SAFETY * limit_px(m)}
-    return Judgement(telling - set(wrong), wrong, typical_px)
+    return Judgement(telling - set(wrong), wrong, errors)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
@@ -13,8 +14,12 @@ from ..core.camera import Floats
 from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
 from ..images import Bytes, load_rgba8
+from .epipolar import unit
 from .features import Features, Indices, Matches, find_features, match_features
 from .neighbours import Pair, compare_neighbours, find_neighbours
+
+_THUMBNAIL_SIDE = 8
+_MOST_STRAYS, _LOOK_ALIKES = 8, 5
 
 
 @dataclass(frozen=True)
@@ -36,22 +41,53 @@ def match_views(
     """Some tracks are false, so fit them robustly. `on_image` spares others a second decoding."""
     neighbours = find_neighbours(views)
     pixels, grains_px = [np.zeros((0, 2))] * len(views), np.ones(len(views))
+    thumbnails = np.zeros((len(views), _THUMBNAIL_SIDE**2), np.float32)
 
-    def load(index: int) -> Features | None:
-        rgba = load_rgba8(views[index])
-        on_image(index, rgba)
-        if not neighbours[index]:
-            return None
-        features = find_features(views[index].camera, rgba)
-        pixels[index], grains_px[index] = features.pixels, features.grain_px
-        return features
+    def match(graph: list[list[int]], every_image: bool) -> dict[Pair, Matches]:
+        def load(index: int) -> Features | None:
+            if not (every_image or graph[index]):
+                return None
+            rgba = load_rgba8(views[index])
+            on_image(index, rgba)
+            if not graph[index]:
+                return None
+            found = find_features(views[index].camera, rgba)
+            pixels[index], grains_px[index] = found.pixels, found.grain_px
+            thumbnails[index] = _thumbnail(rgba)
+            return found
+
+        return compare_neighbours(views, graph, load, compare, "Matching views", monitor)
 
     def compare(pair: Pair, first: Features | None, second: Features | None) -> Matches:
         assert first and second
         return match_features((views[pair[0]].camera, views[pair[1]].camera), first, second)
 
-    matches = compare_neighbours(views, neighbours, load, compare, "Matching views", monitor)
+    matches = match(neighbours, every_image=True)
+    if any(look_alikes := _look_alikes(views, matches, thumbnails)):
+        matches |= match(look_alikes, every_image=False)
+        neighbours = [near + alike for near, alike in zip(neighbours, look_alikes, strict=True)]
     return MatchedViews(neighbours, pixels, _tracks(pixels, matches), grains_px, matches)
+
+
+def _thumbnail(rgba: Bytes) -> Floats:
+    small = cv2.resize(rgba, (_THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)[..., 1].ravel()
+    return unit(small - small.mean())
+
+
+def _look_alikes(
+    views: Sequence[View], matches: dict[Pair, Matches], thumbnails: Floats
+) -> list[list[int]]:
+    """More neighbours for the odd view that matches none: a far-off pose chose the wrong ones."""
+    graph: list[list[int]] = [[] for _ in views]
+    linked = {index for pair, each in matches.items() if each.coherent for index in pair}
+    strays = set(range(len(views))) - linked
+    for stray in strays if len(strays) <= _MOST_STRAYS else ():
+        tried = {i for i in linked if (min(i, stray), max(i, stray)) in matches}
+        untried = [i for i in linked - tried if views[i].time == views[stray].time]
+        for rank in np.argsort(thumbnails[untried] @ thumbnails[stray])[-_LOOK_ALIKES:]:
+            graph[stray].append(untried[rank])
+            graph[untried[rank]].append(stray)
+    return graph
 
 
 def _tracks(pixels: list[Floats], matches: dict[Pair, Matches]) -> list[Indices]:

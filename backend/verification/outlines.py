@@ -18,6 +18,7 @@ from .judging import Flags, Misfit, Residuals
 from .neighbours import moments
 
 _EDGE_ALPHA = 80.5  # below a half, so that wires thinner than a pixel count
+_MOST_CUT_SHARE = 0.05  # of the frame; a subject that covers more may go on widely beyond it
 _PARTNERS = 32
 _WIDEST_FAN_RAD = 2.5  # at pi the baseline passes through the subject, and no plane grazes it
 _FEWEST_TANGENTS = 4
@@ -29,14 +30,17 @@ class Outlines:
         self._cameras = [view.camera for view in views]
         self._peers = {index: group for group in moments(views) for index in group}
         self._rays: dict[int, Floats] = {}  # through the corners of each convex outline
+        self._cut: dict[int, Flags] = {}  # which of those are where the frame cuts the subject
 
     def add(self, index: int, rgba: Bytes) -> None:
-        alpha = np.ascontiguousarray(rgba[..., 3])
+        alpha, camera = np.pad(rgba[..., 3], 1), self._cameras[index]
         inside = alpha > _EDGE_ALPHA
-        if inside.any() and not (inside[[0, -1]].any() or inside[:, [0, -1]].any()):
-            edge = np.vstack([_row_ends(alpha, inside), _row_ends(alpha.T, inside.T)[:, ::-1]])
-            hull, camera = cv2.convexHull(edge.astype(np.float32))[:, 0], self._cameras[index]
-            self._rays[index] = ray_directions(camera, ideal_pixels(camera, hull.astype(float)))
+        frame = np.concatenate([inside[[1, -2]].ravel(), inside[:, [1, -2]].ravel()])
+        if inside.any() and frame.mean() < _MOST_CUT_SHARE:
+            edge = np.vstack([_row_ends(alpha, inside), _row_ends(alpha.T, inside.T)[:, ::-1]]) - 1
+            hull = cv2.convexHull(edge.astype(np.float32))[:, 0].astype(float)
+            self._rays[index] = ray_directions(camera, ideal_pixels(camera, hull))
+            self._cut[index] = np.minimum(hull, [camera.width, camera.height] - hull).min(1) < 1
 
     def measure(self, index: int, trusted: Flags) -> Misfit | None:
         peers, camera = self._peers[index], self._cameras[index]
@@ -58,15 +62,17 @@ class Outlines:
         ahead = np.cross(across, baselines)
         own_angles = np.arctan2(across @ rays.T, ahead @ rays.T)
         their_angles = np.arctan2(*np.einsum("kpi,pni->kpn", [across, ahead], theirs))
-        widths = np.ptp(own_angles, axis=1), np.ptp(their_angles, axis=1)
-        usable = (np.maximum(*widths) < _WIDEST_FAN_RAD) & across.any(1)
-        grazing = rays[np.array([own_angles.argmin(1), own_angles.argmax(1)])]  # (2, others, 3)
-        gaps_rad = np.array([end(own_angles, 1) - end(their_angles, 1) for end in (np.min, np.max)])
+        apart = np.maximum(np.ptp(own_angles, 1), np.ptp(their_angles, 1)) < _WIDEST_FAN_RAD
+        own, their = (np.array([a.argmin(1), a.argmax(1)]) for a in (own_angles, their_angles))
+        rows, grazing = np.arange(len(others)), rays[own]  # (2, others, 3)
+        gaps_rad = own_angles[rows, own] - their_angles[rows, their]
+        cut = np.array([np.resize(self._cut[other], most) for other in others])
+        usable = apart & across.any(1) & ~self._cut[index][own] & ~cut[rows, their]
         normals = np.cross(baselines, grazing)
         return Residuals(
-            np.tile(np.array(others)[usable], 2),
-            camera.fx * (gaps_rad * np.linalg.norm(normals, axis=-1))[:, usable].ravel(),
-            camera.fx * np.cross(grazing, unit(normals))[:, usable].reshape(-1, 3),
+            np.array([others, others])[usable],
+            camera.fx * (gaps_rad * np.linalg.norm(normals, axis=-1))[usable],
+            camera.fx * np.cross(grazing, unit(normals))[usable],
         )
 
 

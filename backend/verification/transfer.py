@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -16,14 +17,15 @@ from .matching import MatchedViews
 _FEWEST_POINTS = 15
 _MOST_WITNESSES = 12
 _MOST_MAGNIFICATION = 3.0
+_WIDEST_RAD = 0.5
 _FLOOR_GRAINS = 0.5
-_FITTING_SHARE = 0.5
+_FITTING_SHARE, _LEAD = 0.5, 10
 
 
 class Transfer:
     def __init__(self, cameras: Sequence[Camera], matched: MatchedViews) -> None:
         self._cameras, self._matched = cameras, matched
-        self.errors_px: dict[int, float] = {}  # each measured view's median, as first measured
+        self.errors_px: dict[int, float] = {}  # each measured view's median, as last measured
 
     def measure(self, index: int, trusted: Flags) -> Misfit | None:
         """How far the image moves between the given pose and the one that fits the points."""
@@ -39,9 +41,11 @@ class Transfer:
         fitted = _project(_refitted(local, seen, lens, tolerance), lens)
         given_errors, errors = np.linalg.norm([given - seen, fitted - seen], axis=-1)
         fits = errors < tolerance
-        if fits.sum() < max(_FEWEST_POINTS, _FITTING_SHARE * len(fits)):
+        # Points that suit the given pose alone show that the others were matched to look-alikes.
+        contested = np.sum((given_errors < grain_px) & (errors > 2 * tolerance))
+        if fits.sum() < max(_FEWEST_POINTS, _FITTING_SHARE * len(fits), _LEAD * contested):
             return None
-        self.errors_px.setdefault(index, float(np.median(given_errors)))
+        self.errors_px[index] = float(np.median(given_errors))
         shift = float(np.median(np.linalg.norm(fitted - given, axis=1)[fits]))
         noise = float(np.median(errors[fits]))
         rays = ray_directions(camera, seen[fits])
@@ -53,7 +57,7 @@ class Transfer:
     def _points(self, index: int, trusted: Flags) -> tuple[Indices, Floats]:
         """Spots of the view, each triangulated from the two others that pin it down best."""
         matched = self._matched
-        others = [other for other in matched.neighbours[index] if trusted[other]][:_MOST_WITNESSES]
+        others = [other for other in matched.neighbours[index] if trusted[other]][-_MOST_WITNESSES:]
         if len(others) < 2:
             return np.zeros(0, np.intp), np.zeros((0, 3))
         directions = np.zeros((len(others), len(matched.tracks[index]), 3))
@@ -81,7 +85,8 @@ def _magnification(points: Floats, origins: Floats, position: Floats) -> Floats:
     """Roughly the error seen from `position` for each unit of error in the two witnesses."""
     rays, own = unit(points - origins), unit(points - position)
     parallax = np.linalg.norm(rays[0] - rays[1], axis=-1)
-    return np.linalg.norm(rays - own, axis=-1).max(0) / (parallax + 1e-4)
+    # Capped, since `position` may be far from where the view was really taken.
+    return np.minimum(np.linalg.norm(rays - own, axis=-1).max(0), _WIDEST_RAD) / (parallax + 1e-4)
 
 
 def _project(local: Floats, lens: Floats) -> Floats:
@@ -92,9 +97,10 @@ def _refitted(local: Floats, seen: Floats, lens: Floats, tolerance_px: float) ->
     """The points in the frame of the pose that fits them best."""
     search = cv2.UsacParams()
     search.threshold, search.maxIterations = tolerance_px, 200
-    found, _, turn, step, inliers = cv2.solvePnPRansac(local, seen, lens, None, params=search)
-    if not found:
-        return local
-    kept = inliers.ravel()
-    turn, step = cv2.solvePnPRefineLM(local[kept], seen[kept], lens, None, turn, step)
-    return local @ cv2.Rodrigues(turn)[0].T + step.T
+    with suppress(cv2.error):  # how it answers some degenerate sets of points
+        found, _, turn, step, inliers = cv2.solvePnPRansac(local, seen, lens, None, params=search)
+        if found:
+            kept = inliers.ravel()
+            turn, step = cv2.solvePnPRefineLM(local[kept], seen[kept], lens, None, turn, step)
+            return local @ cv2.Rodrigues(turn)[0].T + step.T
+    return local
