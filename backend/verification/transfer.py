@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -38,7 +37,8 @@ class Transfer:
         seen, lens = self._matched.pixels[index][spots], calibration(camera)
         given = _project(local, lens)
         tolerance = TOLERANCE_GRAINS * grain_px
-        fitted = _project(_refitted(local, seen, lens, tolerance), lens)
+        if (fitted := _fitted_pixels(local, seen, lens, tolerance)) is None:
+            return None
         given_errors, errors = np.linalg.norm([given - seen, fitted - seen], axis=-1)
         fits = errors < tolerance
         # Points that suit the given pose alone show that the others were matched to look-alikes.
@@ -93,14 +93,16 @@ def _project(local: Floats, lens: Floats) -> Floats:
     return (local @ lens.T)[:, :2] / local[:, 2:]
 
 
-def _refitted(local: Floats, seen: Floats, lens: Floats, tolerance_px: float) -> Floats:
-    """The points in the frame of the pose that fits them best."""
-    search = cv2.UsacParams()
-    search.threshold, search.maxIterations = tolerance_px, 200
-    with suppress(cv2.error):  # how it answers some degenerate sets of points
-        found, _, turn, step, inliers = cv2.solvePnPRansac(local, seen, lens, None, params=search)
-        if found:
-            kept = inliers.ravel()
-            turn, step = cv2.solvePnPRefineLM(local[kept], seen[kept], lens, None, turn, step)
-            return local @ cv2.Rodrigues(turn)[0].T + step.T
-    return local
+def _fitted_pixels(local: Floats, seen: Floats, lens: Floats, tolerance_px: float) -> Floats | None:
+    """Where the points appear from the pose that fits them best."""
+    found, *estimate, inliers = cv2.solvePnPRansac(
+        local, seen, lens, None, reprojectionError=tolerance_px, flags=cv2.SOLVEPNP_AP3P
+    )
+    if not found:
+        return None
+    kept, candidates = inliers.ravel(), []
+    # OpenCV's own estimate fails on planes and on the sky, and the given pose if it is far off.
+    for start in (np.zeros((2, 3, 1)), np.nan_to_num(estimate)):
+        turn, step = cv2.solvePnPRefineLM(local[kept], seen[kept], lens, None, *start)
+        candidates.append(_project(local @ cv2.Rodrigues(turn)[0].T + step.T, lens))
+    return min(candidates, key=lambda pixels: np.abs(pixels - seen)[kept].sum())
