@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from scipy.ndimage import minimum_filter
 
 from ..core.camera import Floats
 from ..kernels.launch import Device
@@ -13,19 +12,19 @@ from .surfaces import Target
 from .view_cache import ViewCache
 
 THUMBNAIL_PX = 48
+UNSERVED = 0.01  # a rating below that of any view that really sees a probe
+
 _PROBES_ACROSS = 32
-_UNSERVED = 0.01
-_LEAST_GAIN = 0.02
-_RESCUE = 0.01
-_LEAST = 0.004
+_LEAST_GAIN = 0.005
 _HIDDEN_FROM, _HIDDEN_AT = 1.05, 1.15  # a surface this many times nearer hides a probe
+_HIDDEN_SHARE = 1e-4
 
 
 class Probes:
     """`ratings` is (views, probes): each view's weight by angle, resolution and field of view.
 
-    Where nothing is drawn, there is either sky or a surface that has not been found yet. Such a
-    pixel is probed at infinity and, with `guess`, at a typical depth as well.
+    Unless the background is `clear`, a pixel with nothing drawn is probed at infinity, as sky.
+    With `guess`, it is also probed at a typical depth, as a surface that is not found yet.
     """
 
     def __init__(
@@ -35,49 +34,38 @@ class Probes:
         pixels, nearness = _grid_over(target)
         hit = nearness > 0
         assumed = 1 / cache.sources.distance_from(target.camera)
-        typical = float(nearness[hit].mean()) if hit.any() else assumed
-        self.nearest_depth = 1 / max(float(nearness.max()), typical)
-        judged = np.where(hit, nearness, typical)
+        judged = np.where(hit, nearness, nearness[hit].mean() if hit.any() else assumed)
+        self.nearest_depth = 1 / float(judged.max())
         found = np.column_stack([pixels, nearness, judged])
         parts = [found[hit] if clear else found]
         if guess or not len(parts[0]):
             parts.append(np.column_stack([pixels, judged, judged])[~hit])
         probes = torch.from_numpy(np.concatenate(parts).astype(np.float32)).to(device.place)
-        rated = device.zeros(len(self._cameras), len(probes), 4)
-        device.run(rate_view, len(rated), cache.cameras, target.table, probes, rated)
+        rated = device.zeros(4, len(self._cameras), len(probes))
+        device.run(rate_view, len(self._cameras), cache.cameras, target.table, probes, rated)
         table = device.to_host(rated)
-        self.ratings, self._seen = table[..., 0].astype(float), table[..., 1:]
+        self.ratings, self._seen = table[0], table[1:]
 
     def hide(self, view: int, thumbnail: Floats) -> None:
         """Lowers a view's ratings where its small map of nearness has something in the way."""
-        camera, (u, v, nearness) = self._cameras[view], self._seen[view].T
+        camera, (u, v, nearness) = self._cameras[view], self._seen[:, view]
         height, width = thumbnail.shape
-        rows = np.clip(v * height / camera.height, 0, height - 1).astype(int)
-        columns = np.clip(u * width / camera.width, 0, width - 1).astype(int)
-        ratio = minimum_filter(thumbnail, 2)[rows, columns] / np.maximum(nearness, 1e-20)
-        self.ratings[view] *= np.interp(ratio, [_HIDDEN_FROM, _HIDDEN_AT], [1, 1e-4])
+        rows = np.clip(v * height / camera.height + [[-0.5], [0.5]], 0, height - 1).astype(int)
+        columns = np.clip(u * width / camera.width + [[-0.5], [0.5]], 0, width - 1).astype(int)
+        farthest = thumbnail[rows[:, None], columns].min(axis=(0, 1))
+        ratio = farthest / np.maximum(nearness, 1e-20)
+        self.ratings[view] *= np.interp(ratio, [_HIDDEN_FROM, _HIDDEN_AT], [1, _HIDDEN_SHARE])
 
-    def most_helpful(self, chosen: list[int], count: int) -> list[int]:
-        """Further views, which greedily raise the mean logarithm of the probes' total rating.
+    def most_helpful(self, chosen: list[int], shares: Floats | None = None) -> int | None:
+        """The further view that most raises the mean logarithm of the probes' total rating.
 
-        The logarithm favours a view that sees what the chosen ones do not.
+        The logarithm favours a view that sees what the chosen ones do not. `shares` are the
+        factors on the chosen views' ratings.
         """
-        served, added = self.ratings[chosen].sum(axis=0) + _UNSERVED, list[int]()
-        for _ in range(count):
-            gains = np.log1p(self.ratings / served).mean(axis=1)
-            gains[chosen + added] = 0
-            if gains.max() <= _LEAST_GAIN:
-                break
-            added.append(int(gains.argmax()))
-            served += self.ratings[added[-1]]
-        return added
-
-    def rescuer(self, chosen: list[int], shares: Floats) -> int | None:
-        """The view that best sees the probes which the chosen ones hardly see."""
-        served = shares @ self.ratings[chosen]
-        gains = np.log1p(self.ratings * _RESCUE / (served + _UNSERVED * _RESCUE)).mean(axis=1)
+        served = (np.ones(len(chosen)) if shares is None else shares) @ self.ratings[chosen]
+        gains = np.log1p(self.ratings / (served + UNSERVED).astype(np.float32)).mean(axis=1)
         gains[chosen] = 0
-        return int(gains.argmax()) if gains.max() > _LEAST else None
+        return int(gains.argmax()) if gains.max() > _LEAST_GAIN else None
 
 
 def _grid_over(target: Target) -> tuple[Floats, Floats]:

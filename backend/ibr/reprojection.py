@@ -25,7 +25,7 @@ from .view_cache import ViewCache
 
 # Every view of a frame may have to be decoded first, so large images get fewer.
 _FEWEST_VIEWS, _MOST_VIEWS, _PIXELS_PER_FRAME = 6, 12, 2_000_000
-SPARE_VIEWS = 2
+SPARE_VIEWS = 2  # beyond the budget, for what no other view sees
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,10 @@ class Reprojection(ABC):
             cache.colours,
             cache.nearness,
         )
-        clear = cropped or any(cache.clear[view] for view in views)
-        blend = Blend(choice.fades is not None, clear, np.float32(max(trust) if clear else 1))
+        clear = any(cache.clear[view] for view in views)
+        blend = Blend(
+            choice.fades is not None, clear, np.float32(max(trust) if clear or cropped else 1)
+        )
         size = target.surface.shape
         canvas = Canvas(device.zeros(*size, 4), device.zeros(*size), device.zeros(*size))
         scene = target.table, target.box, target.surface

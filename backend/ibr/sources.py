@@ -18,6 +18,7 @@ from ..images import Bytes, load_depth, load_rgba8
 
 _BOUNDS_VIEWS, _BOUNDS_SAMPLES_ACROSS, _BOUNDS_MARGIN = 8, 100, 0.05
 _FIELD_DEPTH_PIXELS, _FIELD_DEPTHS_KEPT = 160_000, 128
+_FIELD_SLACK = 3.0
 _SMOOTH_DEPTH_CHANGE = 0.01
 
 
@@ -57,6 +58,12 @@ class Sources:
         with self._field_lock:
             return _enlarged(self._field_depth(index), self.cameras[index])
 
+    def depth_slack(self, index: int) -> float:
+        """How many times less exact a view's depth is than exported depth."""
+        if self.views[index].depth_path:
+            return 1.0
+        return _FIELD_SLACK / _field_depth_scale(self.cameras[index])
+
     def distance_from(self, camera: Camera) -> float:
         """To the middle of the scene: a depth to assume where none is known."""
         return float(np.linalg.norm(self.bounds.mean(axis=0) - camera.position)) or 1.0
@@ -78,7 +85,7 @@ class Sources:
     def _render_depth(self, index: int) -> Floats:
         assert self._open_field, "require_depth comes first"
         camera = self.cameras[index]
-        scale = min(math.sqrt(_FIELD_DEPTH_PIXELS / (camera.width * camera.height)), 1)
+        scale = _field_depth_scale(camera)
         small = camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
         return self._open_field().render(small, antialias=False).depth
 
@@ -88,6 +95,10 @@ class Sources:
         depth = self.depth(index)[::step, ::step]
         rows, columns = np.nonzero(depth)
         return camera.unproject(np.stack([columns, rows], -1) * step + 0.5, depth[rows, columns])
+
+
+def _field_depth_scale(camera: Camera) -> float:
+    return min(math.sqrt(_FIELD_DEPTH_PIXELS / (camera.width * camera.height)), 1)
 
 
 def _enlarged(depth: Floats, camera: Camera) -> Floats:

@@ -16,7 +16,6 @@ from .slots import Slots, in_turn
 from .sources import Sources
 
 _BUDGET_BYTES, _BYTES_PER_PIXEL = 300e6, 8
-_FIELD_SLACK = 4.0  # how much less exact a field's depth is
 _LENS_MARGIN = 1.3
 
 
@@ -46,7 +45,7 @@ class ViewCache:
 
     def __init__(self, sources: Sources, device: Device, origin: Floats, least_slots: int) -> None:
         self.sources, self._device = sources, device
-        slack = [1.0 if view.depth_path else _FIELD_SLACK for view in sources.views]
+        slack = [sources.depth_slack(view) for view in range(len(sources))]
         self.cameras = camera_table(sources.cameras, origin, slack).to(device.place)
         pixels = max(
             (camera.width + 2 * BORDER) * (camera.height + 2 * BORDER) for camera in sources.cameras

@@ -6,11 +6,11 @@ import functools
 
 import numpy as np
 
-from .probes import THUMBNAIL_PX, Probes
+from .probes import THUMBNAIL_PX, UNSERVED, Probes
 from .reprojection import Choice, Reprojection
 from .surfaces import Target, quads_of
 
-_VIEWS_PER_ROUND, _MOST_ROUNDS = 2, 3
+_FIRST_VIEWS, _FURTHER_ROUNDS = 2, 2
 
 
 class Warp(Reprojection):
@@ -19,18 +19,17 @@ class Warp(Reprojection):
     name = "warp"
 
     def prepare(self, target: Target) -> Choice:
-        """Adds views in rounds, each of which sees what the last ones left open."""
-        views = self.poses.closest(target.camera, _VIEWS_PER_ROUND)
+        """Adds views in rounds, each for what the last ones left open."""
+        views = self.poses.closest(target.camera, _FIRST_VIEWS)
         self._warp_forward(views, target)
-        for _ in range(_MOST_ROUNDS - 1):
-            probes = self._probe(views, target)
-            count = (self.view_budget - _VIEWS_PER_ROUND) // (_MOST_ROUNDS - 1)
-            added = probes.most_helpful(views, count)
-            self._warp_forward(added, target)
-            views += added
-        weights = np.array(
-            [np.median(r[r > 0]) if r.any() else 1e-3 for r in probes.ratings[views]]
-        )
+        for _ in range(_FURTHER_ROUNDS):
+            probes, drawn = self._probe(views, target), len(views)
+            wanted = drawn + (self.view_budget - _FIRST_VIEWS) // _FURTHER_ROUNDS
+            while len(views) < wanted and (view := probes.most_helpful(views)) is not None:
+                views.append(view)
+            self._warp_forward(views[drawn:], target)
+        usable = [ratings[ratings > UNSERVED] for ratings in probes.ratings[views]]
+        weights = np.array([np.median(each) if len(each) else UNSERVED for each in usable])
         order = np.argsort(-weights)
         return Choice([views[i] for i in order], weights[order], probes.nearest_depth)
 
@@ -47,6 +46,6 @@ class Warp(Reprojection):
         probes = Probes(self.device, self.cache, target, clear, guess=not clear)
         for view in views:
             marked = self.cache.marked(view)
-            step = max(max(marked.shape) // THUMBNAIL_PX, 1)
+            step = max(min(marked.shape) // THUMBNAIL_PX, 1)
             probes.hide(view, marked[step // 2 :: step, step // 2 :: step].abs().cpu().numpy())
         return probes

@@ -20,7 +20,8 @@ _BEHIND_RADIUS_PX = 2
 
 # A sample beside a depth edge mixes two surfaces. That suits an outline, and stains anything else.
 _EDGE_SAMPLE_WEIGHT = f32(0.1)
-_HIDING = f32(3)
+_HIDING = f32(3)  # away from outlines, a third of the samples in the way hide a point
+_WELL_SEEN = f32(0.6)
 # A view speaks for a point if this share of its samples agree, and never gets less than a little.
 _ENOUGH_AGREEMENT, _LEAST_SAY = f32(0.4), f32(0.1)
 
@@ -29,12 +30,12 @@ _ENOUGH_AGREEMENT, _LEAST_SAY = f32(0.4), f32(0.1)
 def _gather(
     chosen: Chosen, blend: Blend, target: Array, ray: tuple[Point, Point], nearness: Any,
     outline: Any,
-) -> tuple[Any, Any, Any]:  # fmt: skip
-    """One point's premultiplied colour, the share of the views' weight which that holds (0 if no
-    view sees the point), and the share of the pixel that is left to whatever lies behind."""
+) -> tuple[Any, Any, Any, Any]:  # fmt: skip
+    """What the views say of one point: its premultiplied colour, the share of their weight which
+    that holds, the share that is left to whatever lies behind, and how well any of them sees it."""
     (origin, step), cameras = ray, chosen.cameras
     direction, footprint = normalised(step), pixel_width(target, 0, nearness) / nearness
-    colour, total, kept, past = lanes.zeros(4), ZERO, ZERO, ZERO
+    colour, total, kept, past, best = lanes.zeros(4), ZERO, ZERO, ZERO, ZERO
     for index in range(len(cameras)):
         view = unsigned(index)
         offset = offset_from(cameras, view, origin, step, nearness)
@@ -68,9 +69,21 @@ def _gather(
         kept += say
         past += weight - say + say * doubt * cut_out * clearness
         total += weight
+        best = max(best, visible)
     if total == ZERO:
-        return colour, ZERO, ONE
-    return colour * (ONE / total), kept / total, past / total
+        return colour, ZERO, ONE, ZERO
+    seen_well = clamp(best / _WELL_SEEN)
+    return colour * (ONE / total), kept / total, past / total, seen_well * seen_well
+
+
+@jitable
+def _finish(canvas: Canvas, x: int, y: int, colour: Any, unseen: Any, outline: Any) -> None:
+    if unseen > MIXED:
+        canvas.unseen[y, x] = unseen
+        lanes.store(canvas.rgba, 4 * (y * canvas.depth.shape[1] + x), colour)
+    else:
+        canvas.unseen[y, x] = MIXED if outline else ZERO
+        develop(canvas, x, y, colour * (ONE / (ONE - unseen)))
 
 
 def blend_pixel(
@@ -90,30 +103,30 @@ def blend_pixel(
         if nearest - own > own - farthest and within(box, ray[0], ray[1], nearest):
             front = nearest
 
-    colour, nearness, remaining = lanes.zeros(4), front, ONE
+    see_through = blend.clear or blend.backdrop == ZERO
+    colour, nearness, share, unseen = lanes.zeros(4), front, ONE, ZERO
     for layer in range(2):  # a loop, so that `_gather` is compiled once
-        found, kept, past = lanes.zeros(4), ZERO, ONE
+        found, kept, past, sure = lanes.zeros(4), ZERO, ONE, ZERO
         if nearness > ZERO or blend.backdrop > ZERO:
-            found, kept, past = _gather(chosen, blend, target, ray, nearness, outline and not layer)
-        if nearness == ZERO and blend.clear:
-            found, kept, past = found * blend.backdrop, ONE, ZERO
-        back = own
-        if not layer and front == own and past > ZERO:
-            back = extremes(surface, x, y, _BEHIND_RADIUS_PX)[0]
-        if layer or (front == own and (own - back <= jump or kept == ZERO)):  # the last one
-            if kept > ZERO:
-                colour, remaining = colour + found * (remaining / kept), ZERO
+            at_edge = outline and layer == 0
+            found, kept, past, sure = _gather(chosen, blend, target, ray, nearness, at_edge)
+        if nearness == ZERO and see_through:
+            found, kept, past, sure = found * blend.backdrop, ONE, ZERO, ONE
+        if nearness != own and layer == 0:  # a neighbour's point: in doubt, the pixel's own shows
+            colour, nearness, share = found * sure, own, ONE - sure * (ONE - past)
+        else:
+            unseen, share = unseen + share * (ONE - sure), share * sure
+            behind = own
+            if layer == 0 and past > ZERO:
+                behind = extremes(surface, x, y, _BEHIND_RADIUS_PX)[0]
+            if own - behind <= jump:  # there is nothing more to look at
+                colour += found * (share / kept if kept > ZERO else ZERO)
+                break
+            colour, nearness, share = found * share, behind, past * share
+            shown = behind if share > HALF else own
+        if share == ZERO:
             break
-        colour, nearness, remaining = found, back, past
-        shown = back if past > HALF else own
-        if past == ZERO:
-            break
-
-    shown = front if shown == ZERO and blend.clear else shown
-    if shown > ZERO and lanes.lane(colour, 3) + remaining >= HALF:
+    _finish(canvas, x, y, colour, unseen, outline)
+    shown = front if shown == ZERO and see_through else shown
+    if shown > ZERO and lanes.lane(colour, 3) + unseen >= HALF:
         canvas.depth[y, x] = ONE / shown
-    canvas.unseen[y, x] = remaining if remaining > MIXED else MIXED if outline else ZERO
-    if remaining > MIXED:
-        lanes.store(canvas.rgba, 4 * pixel, colour)
-    else:
-        develop(canvas, x, y, colour * (ONE / (ONE - remaining)))

@@ -48,8 +48,11 @@ def likeness(
     return sharpness * sharpness / (dot(apart, apart) + _SMALLEST_ANGLE_SQUARED)
 
 
-def rate_view(view: int, cameras: Array, target: Array, probes: Array, ratings: Array) -> None:
-    """A probe is a pixel of the target, its nearness, and the nearness to judge angles at."""
+def rate_view(view: int, cameras: Array, target: Array, probes: Array, rated: Array) -> None:
+    """A probe is a pixel of the target, its nearness, and the nearness to judge angles at.
+
+    `rated` gets the view's weight for it, then its pixel and nearness in the view.
+    """
     for probe in range(len(probes)):
         origin, step = ray_of(target, 0, probes[probe, 0], probes[probe, 1])
         nearness, judged = probes[probe, 2], probes[probe, 3]
@@ -60,5 +63,5 @@ def rate_view(view: int, cameras: Array, target: Array, probes: Array, ratings: 
             footprint = pixel_width(target, 0, judged) / judged
             there = seen[2] if nearness > ZERO else judged
             framed *= likeness(cameras, view, offset, there, normalised(step), footprint)
-        ratings[view, probe, 0] = framed
-        ratings[view, probe, 1], ratings[view, probe, 2], ratings[view, probe, 3] = seen
+        rated[0, view, probe] = framed
+        rated[1, view, probe], rated[2, view, probe], rated[3, view, probe] = seen
