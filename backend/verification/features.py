@@ -23,6 +23,7 @@ _MOST_ENLARGEMENT = 2.0
 _MOST_FEATURES = 500
 _MARGIN = 0.03  # around the subject, as a share of the image
 _LEAST_CONTRAST = 0.01
+_NO_MASK: Any = None
 _DESCRIPTOR_LENGTH = 128
 _TWIN_DISTANCE = 170  # between descriptors, whose norm is 512
 _TWIN_CANDIDATES, _SAME_PLACE_GRAINS = 4, 3
@@ -60,7 +61,7 @@ def find_features(camera: Camera, rgba: Bytes) -> Features:
     sift = cv2.SIFT.create(
         _MOST_FEATURES, contrastThreshold=_LEAST_CONTRAST, enable_precise_upscale=True
     )
-    keypoints, descriptors = sift.detectAndCompute(np.asarray(small), None)
+    keypoints, descriptors = sift.detectAndCompute(np.asarray(small), _NO_MASK)
     found = np.reshape([keypoint.pt for keypoint in keypoints], (-1, 2))
     descriptors = np.reshape(descriptors if keypoints else [], (-1, _DESCRIPTOR_LENGTH))
     kept = ~_repeated(found, descriptors)
@@ -73,7 +74,7 @@ def find_features(camera: Camera, rgba: Bytes) -> Features:
     )
 
 
-def _repeated(places: Floats, descriptors: Floats) -> NDArray[np.bool_]:
+def _repeated(places: Floats, descriptors: NDArray[Any]) -> NDArray[np.bool_]:
     """Features with a twin elsewhere in the image. Tiles match each other, and coherently so."""
     if len(places) < _TWIN_CANDIDATES:
         return np.zeros(len(places), bool)
@@ -84,8 +85,8 @@ def _repeated(places: Floats, descriptors: Floats) -> NDArray[np.bool_]:
 
 def _nearest(wanted: NDArray[Any], offered: NDArray[Any], count: int) -> tuple[Any, Any]:
     """The distances and numbers of each descriptor's nearest others."""
-    descriptors = (each.astype(np.float32) for each in (wanted, offered))
-    return cv2.batchDistance(*descriptors, cv2.CV_32F, normType=cv2.NORM_L2, K=count)
+    wanted, offered = wanted.astype(np.float32), offered.astype(np.float32)
+    return cv2.batchDistance(wanted, offered, cv2.CV_32F, normType=cv2.NORM_L2, K=count)
 
 
 def match_features(cameras: tuple[Camera, Camera], first: Features, second: Features) -> Matches:

@@ -16,7 +16,7 @@ from ..core.monitor import SILENT, Monitor
 from ..images import Bytes, load_rgba8
 from .epipolar import unit
 from .features import Features, Indices, Matches, find_features, match_features
-from .neighbours import Pair, compare_neighbours, find_neighbours
+from .neighbours import Pair, compare_neighbours, find_neighbours, ordered
 
 _THUMBNAIL_SIDE = 8
 _MOST_STRAYS, _LOOK_ALIKES = 8, 5
@@ -82,7 +82,7 @@ def _look_alikes(
     linked = {index for pair, each in matches.items() if each.coherent for index in pair}
     strays = set(range(len(views))) - linked
     for stray in strays if len(strays) <= _MOST_STRAYS else ():
-        tried = {i for i in linked if (min(i, stray), max(i, stray)) in matches}
+        tried = {i for i in linked if ordered(i, stray) in matches}
         untried = [i for i in linked - tried if views[i].time == views[stray].time]
         for rank in np.argsort(thumbnails[untried] @ thumbnails[stray])[-_LOOK_ALIKES:]:
             graph[stray].append(untried[rank])

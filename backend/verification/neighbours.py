@@ -25,6 +25,10 @@ _MOST_THREADS, _MOST_PIXELS_AT_ONCE = 8, 50_000_000
 _VIEWS_PER_BATCH = 16
 
 
+def ordered(one: int, other: int) -> Pair:
+    return min(one, other), max(one, other)
+
+
 def moments(views: Sequence[View]) -> list[list[int]]:
     """Views of one `time`. A scene that moves need not agree with itself between them."""
     groups = defaultdict(list)
@@ -68,7 +72,7 @@ def compare_neighbours(
             monitor.raise_if_stopped()
             batch = order[start : start + _VIEWS_PER_BATCH]
             held.update(zip(batch, pool.map(load, batch), strict=True))
-            pairs = {(min(a, b), max(a, b)) for a in batch for b in neighbours[a] if b in held}
+            pairs = {ordered(a, b) for a in batch for b in neighbours[a] if b in held}
             firsts, seconds = ([held[pair[side]] for pair in pairs] for side in (0, 1))
             results.update(zip(pairs, pool.map(compare, pairs, firsts, seconds), strict=True))
             for first, second in pairs:

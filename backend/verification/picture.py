@@ -15,6 +15,7 @@ from ..figures import new_figure, save_figure
 from ..images import load_rgba8
 from .epipolar import fundamental_matrix, homogeneous, pinhole
 from .matching import MatchedViews
+from .neighbours import ordered
 
 _MOST_ROWS, _LINES = 3, 10
 _SHOWN_SIDE_PX = 1000
@@ -28,7 +29,7 @@ def draw_epipolar_lines(
     """A row for each of the first suspects, or else for a view that fits well. False if none."""
 
     def pairing(index: int, other: int) -> tuple[Floats, Floats, Floats]:
-        matches = matched.matches[min(index, other), max(index, other)]
+        matches = matched.matches[ordered(index, other)]
         own, theirs = matches.spots.T if index < other else matches.spots.T[::-1]
         return matched.pixels[index][own], matched.pixels[other][theirs], matches.errors_px
 

@@ -14,7 +14,7 @@ from ..core.monitor import Monitor
 from ..images import load_depth
 from .epipolar import pinhole, unit
 from .judging import Flags, Misfit, Residuals
-from .neighbours import Pair, compare_neighbours
+from .neighbours import Pair, compare_neighbours, ordered
 
 _WORKING_PIXELS = 256 * 256
 _SAMPLES = 200
@@ -44,16 +44,17 @@ class Surfaces:
             first, second = (views[index].camera for index in pair)
             return {pair[0]: _gaps(first, a, b), pair[1]: _gaps(second, b, a)}
 
-        self._gaps = compare_neighbours(
-            views, neighbours, lambda i: _load(views[i]), compare, "Reprojecting depth", monitor
-        )
+        self._gaps: dict[Pair, dict[int, Floats]] = {}
+        if any(view.depth_path for view in views):
+            self._gaps = compare_neighbours(
+                views, neighbours, lambda i: _load(views[i]), compare, "Reprojecting depth", monitor
+            )
 
     def measure(self, index: int, trusted: Flags) -> Misfit | None:
-        others = self._neighbours[index]
-        pairs = (self._gaps[min(index, other), max(index, other)] for other in others)
-        tables = [pair.get(index, np.zeros((0, 4))) for pair in pairs]
-        if not tables:
+        if not (self._gaps and (others := self._neighbours[index])):
             return None
+        pairs = (self._gaps[ordered(index, other)] for other in others)
+        tables = [pair.get(index, np.zeros((0, 4))) for pair in pairs]
         table = np.concatenate(tables)
         residuals = Residuals(np.repeat(others, list(map(len, tables))), table[:, 0], table[:, 1:])
         floor_px = max(_FLOOR_PX, _FLOOR_RAD * self._views[index].camera.fx)

@@ -13,6 +13,7 @@ from .features import TOLERANCE_GRAINS, Indices
 from .judging import Flags, Misfit, least_visible_turn_px
 from .matching import MatchedViews
 
+_NO_LENS_TERMS = np.zeros(4)
 _FEWEST_POINTS = 15
 _MOST_WITNESSES = 12
 _MOST_MAGNIFICATION = 3.0
@@ -96,13 +97,13 @@ def _project(local: Floats, lens: Floats) -> Floats:
 def _fitted_pixels(local: Floats, seen: Floats, lens: Floats, tolerance_px: float) -> Floats | None:
     """Where the points appear from the pose that fits them best."""
     found, *estimate, inliers = cv2.solvePnPRansac(
-        local, seen, lens, None, reprojectionError=tolerance_px, flags=cv2.SOLVEPNP_AP3P
+        local, seen, lens, _NO_LENS_TERMS, reprojectionError=tolerance_px, flags=cv2.SOLVEPNP_AP3P
     )
     if not found:
         return None
     kept, candidates = inliers.ravel(), []
     # OpenCV's own estimate fails on planes and on the sky, and the given pose if it is far off.
-    for start in (np.zeros((2, 3, 1)), np.nan_to_num(estimate)):
-        turn, step = cv2.solvePnPRefineLM(local[kept], seen[kept], lens, None, *start)
+    for turn, step in (np.zeros((2, 3, 1)), np.nan_to_num(estimate)):
+        turn, step = cv2.solvePnPRefineLM(local[kept], seen[kept], lens, _NO_LENS_TERMS, turn, step)
         candidates.append(_project(local @ cv2.Rodrigues(turn)[0].T + step.T, lens))
     return min(candidates, key=lambda pixels: np.abs(pixels - seen)[kept].sum())

@@ -15,7 +15,7 @@ Size = tuple[int, int]  # width, height
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PNG_TAIL_BYTES = 4096
 _MOST_JPEG_SEGMENTS = 100_000
-_EXR_HEADER_BYTES = 1 << 22  # with the table of chunks
+_EXR_HEADER_BYTES = 1 << 20  # with the table of chunks
 _EXR_MULTIPART = 0x10
 
 

@@ -25,7 +25,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 AXES = {"tilt": [1, 0, 0], "pan": [0, 1, 0], "roll": [0, 0, 1]}
-BLOTCHES = cv2.resize(np.random.default_rng(0).random((96, 96)), (960, 960), None, 0, 0, 2)
+BLOTCHES = cv2.resize(np.random.default_rng(0).random((96, 192)), (1920, 960), None, 0, 0, 2)
 
 
 @pytest.fixture(scope="module")
@@ -39,11 +39,11 @@ def export(tmp_path_factory):
     return read_dataset(folder / "data")
 
 
-def photograph_wall(folder, period=960):
+def photograph_wall(folder, period=1920, count=9, step=1 / 3):
     """Through a distorting lens, from a straight rail: every epipolar line is level."""
     views = []
-    for index in range(9):
-        pose = look_at([index / 3, -5, 0], np.array([index / 3, 0, 0]))
+    for index in range(count):
+        pose = look_at([index * step, -5, 0], np.array([index * step, 0, 0]))
         camera = Camera(240, 180, 220, 220, 118, 92, pose, (0.1, -0.05, 0, 0, 0))
         texels = (camera.unproject(camera.pixel_centres(), np.array(5.0))[..., ::2] + 4) * 80
         grey = cv2.remap(BLOTCHES, (texels % period).astype(np.float32), None, cv2.INTER_LINEAR)
@@ -109,6 +109,12 @@ def test_clean_photos_fit_to_a_fraction_of_a_pixel(wall):
     result = verify(wall)
     assert result["suspects"] == result["warnings"] == result["unchecked"] == []
     assert max(result["epipolar_error_px"], result["transfer_error_px"]) < 0.2
+
+
+def test_a_pose_among_views_of_another_place_is_found_by_its_look_alikes(tmp_path):
+    views = photograph_wall(tmp_path, count=20, step=0.55)
+    views[2] = replace(views[2], camera=views[-1].camera)
+    assert_named_alone(verify(views), views[2], "features")
 
 
 def test_a_tiled_wall_raises_no_alarm(tmp_path):
