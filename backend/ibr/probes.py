@@ -12,12 +12,12 @@ from .surfaces import Target
 from .view_cache import ViewCache
 
 THUMBNAIL_PX = 48
-UNSERVED = 0.01  # a rating below that of any view that really sees a probe
+UNSERVED = 0.001  # a rating below that of any view that really sees a probe
 
 _PROBES_ACROSS = 32
 _LEAST_GAIN = 0.005
 _HIDDEN_FROM, _HIDDEN_AT = 1.05, 1.15  # a surface this many times nearer hides a probe
-_HIDDEN_SHARE = 1e-4
+_HIDDEN_SHARE = 1e-7
 
 
 class Probes:

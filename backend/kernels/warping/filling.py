@@ -13,6 +13,7 @@ MIXED = f32(0.001)  # as a pixel's unseen share: it is finished, but shows two s
 
 _DIRECTIONS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 _SKY_DEPTHS = f32(4)  # how far the sky counts as, beside the first surface that is found
+_SQUARINGS, _LEAST_WEIGHT = 4, f32(1e-12)
 _FAINTEST = f32(0.5 / 255)
 
 
@@ -44,7 +45,10 @@ def fill_hole(hole: int, holes: Array, canvas: Canvas) -> None:
         depth, pixel = canvas.depth[y, x], lanes.load(canvas.rgba, 4 * (y * width + x), 4)
         unit = unit if unit > ZERO else depth
         far = depth / unit if depth > ZERO else _SKY_DEPTHS if lanes.lane(pixel, 3) > HALF else HALF
-        weight = far * far * far * far / f32(reach)
+        weight = min(far, _SKY_DEPTHS)
+        for _ in range(_SQUARINGS):
+            weight *= weight
+        weight = (weight + _LEAST_WEIGHT) / f32(reach)
         guess += lanes.with_lane(pixel, 3, ONE) * (weight * lanes.lane(pixel, 3))
         total += weight
         if weight > best_weight:
