@@ -43,7 +43,8 @@ def build_proxy(
             added, sides = quads_of(device, cache, view, known.surface)
             quads = torch.cat([quads, added])
             occluders.append(added[sides >= _OCCLUDER_SIDE_PX])
-        complete = len(occluders) >= _LEAST_VIEWS and lacking <= _COMPLETE * seen
-        if complete or len(quads) > _MOST_QUADS:
+            if len(quads) > _MOST_QUADS:
+                return Proxy(quads, torch.cat(occluders))
+        if len(occluders) >= _LEAST_VIEWS and lacking <= _COMPLETE * seen:
             break
     return Proxy(quads, torch.cat(occluders))

@@ -24,7 +24,7 @@ from .surfaces import Target
 from .view_cache import ViewCache
 
 # Every view of a frame may have to be decoded first, so large images get fewer.
-_FEWEST_VIEWS, _MOST_VIEWS, _PIXELS_PER_FRAME = 6, 12, 2_000_000
+_FEWEST_VIEWS, _MOST_VIEWS, _PIXELS_PER_FRAME = 6, 12, 1_600_000
 SPARE_VIEWS = 2  # beyond the budget, for what no other view sees
 
 
