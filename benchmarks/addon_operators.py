@@ -39,9 +39,13 @@ class Stopwatch:
         self.bpy.context.view_layer.update()
         return time.perf_counter() - began, result
 
-    def call(self, label, function):
-        seconds = self.turn(function)[0]
-        self.rows.append((label, seconds, seconds, seconds))
+    def call(self, label, timer):
+        """Again and again, for as long as it returns a delay."""
+        turns = [self.turn(timer)]
+        while isinstance(turns[-1][1], float):
+            turns.append(self.turn(timer))
+        seconds = [each for each, _ in turns]
+        self.rows.append((label, seconds[0], max(seconds), sum(seconds)))
 
     def start(self, name):
         """As a click does. Returns its seconds."""
@@ -134,7 +138,7 @@ def measure(order):
         order.side
     ] * 2
     bpy.ops.ed.undo_push()
-    watch.call("Planning the overlay", lambda: addon("blender_nerf.overlay").replan())
+    watch.call("Planning the overlay", addon("blender_nerf.overlay").prepare_and_replan)
     press_everything(watch, state, order)
     lines = [f"Blender {bpy.app.version_string}, {order.views} views of {order.side} px", ""]
     lines += watch.table()

@@ -39,7 +39,8 @@ class Activity(Monitor):
         self.message = ""
         self.is_alarming = False  # it worked, and found something wrong
         self.notes: list[str] = []
-        self.picture: Path | None = None  # goes with the message
+        self.details: list[str] = []  # these two go with the message
+        self.picture: Path | None = None
         self.psnr: float | None = None
         self.seconds_left: float | None = None
         self._scene = lasting(scene, "scenes")
@@ -51,6 +52,10 @@ class Activity(Monitor):
     @property
     def scene(self) -> Any:
         return self._scene()
+
+    @property
+    def whole_message(self) -> str:
+        return "\n".join([self.message, *self.details])
 
     @property
     def is_waiting(self) -> bool:

@@ -30,7 +30,7 @@ class _ChainButton(Button):
             self.report({"WARNING"}, note)
         if activity.failed:
             raise NerfLabError(activity.message)
-        self.report({"INFO"}, activity.message)
+        self.report({"INFO"}, activity.whole_message)
 
     def invoke(self, context: Any, event: Any) -> set[str]:
         activity = Activity(self.bl_label, context.scene, self.chain)

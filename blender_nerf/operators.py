@@ -34,7 +34,7 @@ class CopyMessage(Button, bpy.types.Operator):
     bl_options: ClassVar[set[str]] = {"INTERNAL"}
 
     def act(self, context: Any) -> None:
-        context.window_manager.clipboard = Activity.latest.message if Activity.latest else ""
+        context.window_manager.clipboard = Activity.latest.whole_message if Activity.latest else ""
 
 
 class Dismiss(Button, bpy.types.Operator):

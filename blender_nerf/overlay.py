@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import bpy
@@ -34,6 +36,16 @@ class Sketch:
 
 sketch = Sketch()
 _handle: Any = None
+
+
+def prepare_and_replan() -> float | None:
+    """A timer. The first plan's imports each take a turn of their own."""
+    for name in ("numpy", f"{__package__}.plan_lines"):
+        if name not in sys.modules:
+            import_module(name)
+            return 0.0
+    replan()
+    return None
 
 
 def replan() -> None:
@@ -76,7 +88,7 @@ def _draw() -> None:
         sketch.shown_in.discard(bpy.context.area.as_pointer())
         return
     if sketch.stale:
-        screen.start_timer(replan, _SETTLE_SECONDS)
+        screen.start_timer(prepare_and_replan, _SETTLE_SECONDS)
     shader = gpu.shader.from_builtin("POLYLINE_UNIFORM_COLOR")
     shader.uniform_float("viewportSize", gpu.state.viewport_get()[2:])
     shader.uniform_float("lineWidth", bpy.context.preferences.system.pixel_size)
@@ -92,7 +104,7 @@ def _draw() -> None:
 def _invalidate(*_: Any) -> None:
     sketch.stale = True
     if threading.current_thread() is threading.main_thread():  # renders change frame in another
-        screen.stop_timer(replan)
+        screen.stop_timer(prepare_and_replan)
 
 
 HANDLERS = dict.fromkeys(

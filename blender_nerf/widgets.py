@@ -100,13 +100,16 @@ def _draw_ending(layout: Any, activity: Activity) -> None:
     paragraph(message, "\n".join(lines), "CHECKMARK" if is_well else "ERROR")
     if activity.picture:
         draw_thumbnails(layout, {"finding": ""})
-    if activity.failed or len(lines) > 1:
+    if activity.failed or activity.details or len(lines) > 1:
         row = layout.row(align=True)
         if activity.picture:
             button(row, operators.OpenFinding, "FULLSCREEN_ENTER")
         else:
             button(row, operators.CopyMessage, "COPYDOWN")
         row.operator(operators.Dismiss.bl_idname, text="", icon="X")
+    if activity.details and (body := section(layout, "Details", "details")):
+        for line in activity.details:
+            paragraph(body, line)
 
 
 def draw_backend(layout: Any) -> None:

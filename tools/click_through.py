@@ -73,6 +73,7 @@ class Tour:
         self.finish("Check")
         assert window.ask("latest().message").endswith("Ready to train.")
         self.click(DATASET, STOP_X, -DISMISS_ABOVE)
+        window.point(*VIEWPORT_POINT)  # or it would hide a grip
         assert not window.ask("latest()")
         self.toggle(BACKEND)
 
@@ -86,7 +87,6 @@ class Tour:
             self.window.wait_until(f"len(addon('overlay').sketch.lines['train']) == {views} * 16")
         self.click_near_end(DATASET, 34)
         self.finish("Estimate")
-        self.shoot("estimate")
         self.click(DATASET, RIGHT_X)
         self.window.wait_until("latest().title == 'Export' and latest().fraction > 0.2")
         self.shoot("export")
@@ -168,18 +168,18 @@ None""")
         window.ask(f"{STATE}.method = 'layers'\nNone")
         self.wait_for_sharp_field()
         assert "grid" in window.ask("addon('connection').failure(bpy.context.scene)")
-        self.shoot("wrong-rig")
         self.click(RENDER, RIGHT_X, 57)
         window.xdotool("key", "w")  # for Warp
         self.wait_for_sharp_field()
         assert window.ask(f"{STATE}.method") == "warp"
-        self.shoot("warp")
         self.key("KP_5")
         self.wait_for_sharp_field()
+        assert not window.ask("addon('connection').failure(bpy.context.scene)")
 
     def light_field(self):
         self.window.ask(f"""
 viewport().spaces.active.shading.type = 'SOLID'
+viewport().spaces.active.region_3d.view_perspective = 'PERSP'
 for each in bpy.context.scene.objects: each.hide_set(each.type == 'EMPTY')
 bpy.context.scene.camera = next(o for o in bpy.context.scene.objects if o.type == 'CAMERA')
 {STATE}.export.rig, {STATE}.export.train_views = 'grid', 25

@@ -18,7 +18,8 @@ from .shared import on_open_scene, pass_on_warnings
 
 def estimate(activity: Activity) -> Steps:
     result = yield on_open_scene(activity, start_estimate, export_settings(activity.scene))
-    return "\n".join(result["lines"])
+    headline, *activity.details = result["lines"]
+    return str(headline)
 
 
 def export(activity: Activity) -> Steps:
@@ -39,7 +40,10 @@ def check(activity: Activity) -> Steps:
     verdict = result["verification"]
     activity.show(Path(verdict["picture"] or cameras))
     activity.is_alarming = bool(verdict["suspects"])
-    return "\n".join([*result["summary"][:2], *verdict["lines"]])
+    conclusion = [line for line in verdict["lines"] if line.startswith("Poses")]
+    figures = [line for line in verdict["lines"] if line not in conclusion]
+    activity.details = [*result["summary"], *figures]
+    return "\n".join(conclusion)
 
 
 def light_field(activity: Activity) -> Steps:
@@ -53,7 +57,8 @@ def light_field(activity: Activity) -> Steps:
     pass_on_warnings(activity, result)
     if "picture" in result:  # unpacking a stored light field draws none
         activity.show(Path(result["folder"], result["picture"]))
-    return "\n".join(result["lines"])
+    headline, *activity.details = result["lines"]
+    return str(headline)
 
 
 def _export(activity: Activity, out: Path, settings: ExportSettings) -> Steps:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import bpy
 from ...backend.core.jobs import Job, python_command
 from ...backend.core.run import Run
 from ..activity import Activity, Stage
+from ..importers import Pauses
 from ..paths import absolute
 
 
@@ -50,11 +51,12 @@ def present_split(activity: Activity, run: Run) -> Stage[str]:
     return split
 
 
-def in_turns(activity: Activity, stage: str, work: Iterator[int], total: int) -> Stage[None]:
-    """`work` yields how much of `total` is done."""
+def in_turns(activity: Activity, stage: str, work: Pauses, total: int) -> Stage[None]:
+    activity.progress(stage, 0, total)
     for done in work:
         activity.raise_if_stopped()
-        activity.progress(stage, done, total)
+        if done is not None:
+            activity.progress(stage, done, total)
         yield None
 
 

@@ -5,11 +5,14 @@ The importers are generators that pause after each piece, so that Blender can an
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import bpy
 
 from ..lasting import lasting
+
+Pauses = Iterator[int | None]  # a number says how many views or kinds are done
 
 RESULT_MARK = "nerflab_result"  # exports leave such collections out
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,40 +11,40 @@ from typing import Any
 import bpy
 import numpy as np
 from mathutils import Matrix
-from numpy.typing import NDArray
 
 from ...backend.core.camera import Floats
-from . import Target, add_object
+from . import Pauses, Target, add_object
+from .meshes import COLOUR, coloured_mesh
 
 GEOMETRY_FILE = "geometry.npz"
 VOLUME_FILE = "volume.vdb"
-_COLOUR = "Color"
 _NODE_SPACING_PX = 220
 
 
 def import_geometry(
     target: Target, folder: Path, to_scene: Floats, kinds: Collection[str]
-) -> Iterator[int]:
-    """Yields how many of `kinds` are done."""
-
+) -> Pauses:
     def add(name: str, data: Any) -> Any:
         added = add_object(target.collection, name, data)
         added.matrix_world = Matrix(to_scene.tolist())
         return added
 
+    def add_mesh(name: str, vertices: Floats, faces: Any, colours: Any) -> Any:
+        material = partial(unlit_material, name)
+        return add(name, (yield from coloured_mesh(name, vertices, faces, colours / 255, material)))
+
     with np.load(folder / GEOMETRY_FILE) as arrays:
         if "points" in kinds:
-            cloud = arrays["points"], np.empty((0, 3), np.int32), arrays["point_colors"] / 255
-            yield 0
-            material = unlit_material("NeRF Points")
-            added = add("NeRF Points", coloured_mesh("NeRF Points", *cloud, material))
-            modifier = added.modifiers.new("Points", "NODES")
-            modifier.node_group = _points_tree(0.6 * float(arrays["voxel_size"]), material)
+            cloud = arrays["points"], np.empty((0, 3)), arrays["point_colors"]
+            added = yield from add_mesh("NeRF Points", *cloud)
+            tree = _points_tree(0.6 * float(arrays["voxel_size"]), added.data.materials[0])
+            added.modifiers.new("Points", "NODES").node_group = tree
             yield 1
         if "mesh" in kinds:
-            surface = arrays["vertices"], arrays["faces"], arrays["vertex_colors"] / 255
-            yield int("points" in kinds)
-            add("NeRF Mesh", coloured_mesh("NeRF Mesh", *surface, unlit_material("NeRF Mesh")))
+            surface = arrays["vertices"], arrays["faces"], arrays["vertex_colors"]
+            yield None
+            yield from add_mesh("NeRF Mesh", *surface)
+            yield None
     if "volume" in kinds:
         volume = bpy.data.volumes.new("NeRF Volume")
         volume.filepath = str(folder / VOLUME_FILE)
@@ -52,35 +53,11 @@ def import_geometry(
         add("NeRF Volume", volume)
 
 
-def coloured_mesh(
-    name: str, vertices: Floats, faces: NDArray[Any], colours_srgb: Floats, material: Any
-) -> Any:
-    mesh = bpy.data.meshes.new(name)
-    mesh.vertices.add(len(vertices))
-    # Attributes are copied as one block, which `vertices` and `loops` are not.
-    if len(vertices):
-        mesh.attributes["position"].data.foreach_set("vector", vertices.astype(np.float32).ravel())
-    mesh.loops.add(faces.size)
-    if faces.size:
-        mesh.attributes[".corner_vert"].data.foreach_set("value", faces.astype(np.int32).ravel())
-    mesh.polygons.add(len(faces))
-    mesh.polygons.foreach_set("loop_start", np.arange(0, faces.size, faces.shape[1], np.int32))
-    mesh.update(calc_edges=True)
-    rgba = np.ones((len(vertices), 4), np.float32)
-    rgba[:, :3] = colours_srgb
-    mesh.color_attributes.new(_COLOUR, "BYTE_COLOR", "POINT").data.foreach_set(
-        "color_srgb", rgba.ravel()
-    )
-    mesh.color_attributes.active_color_name = mesh.color_attributes.default_color_name = _COLOUR
-    mesh.materials.append(material)
-    return mesh
-
-
 def unlit_material(name: str) -> Any:
     """The field's colours already hold the scene's lighting."""
     material, tree = _empty_material(name)
     colour, emission, output = _row(tree, "Attribute", "Emission", "OutputMaterial")
-    colour.attribute_name = _COLOUR
+    colour.attribute_name = COLOUR
     tree.links.new(colour.outputs["Color"], emission.inputs["Color"])
     tree.links.new(emission.outputs[0], output.inputs["Surface"])
     material.cycles.emission_sampling = "NONE"  # or every face would be sampled as a lamp

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from ...backend.core.camera import Camera, Floats
 from ..lasting import lasting
 from ..origin import moved, scale_of
 from ..pixels import pixels_of
-from . import Target, add_object
-from .geometry import coloured_mesh, unlit_material
+from . import Pauses, Target, add_object
+from .geometry import unlit_material
+from .meshes import coloured_mesh
 from .relief import relief
 
 _VIEW_MARK = "nerflab_view"  # on a camera object: its `Camera`, as JSON
@@ -43,8 +44,8 @@ class ListedView:
 
 def import_views(
     target: Target, views: list[ListedView], to_scene: Floats, kinds: Collection[str]
-) -> Iterator[int]:
-    """Yields how many are done. The images are packed, because training replaces their files."""
+) -> Pauses:
+    """The images are packed, because training replaces their files."""
     reach, scale = _reach(views, to_scene), scale_of(to_scene)
     if "depth_meshes" in kinds:
         material = lasting(unlit_material(target.collection.name), "materials")
@@ -66,11 +67,12 @@ def import_views(
             yield done
             arrays, name = relief(camera, depth[::-1], rgba[::-1]), f"{view.name} depth"
             yield done
-            add_object(target.collection, name, coloured_mesh(name, *arrays, material()))
+            mesh = yield from coloured_mesh(name, *arrays, material)
+            add_object(target.collection, name, mesh)
             yield done
 
 
-def import_cameras(target: Target, views: list[ListedView], to_scene: Floats) -> Iterator[int]:
+def import_cameras(target: Target, views: list[ListedView], to_scene: Floats) -> Pauses:
     """A dataset's own cameras. Their images stay on disk."""
     reach = _reach(views, to_scene)
     for done, view in enumerate(views):

@@ -7,6 +7,7 @@ from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.images import write_depth, write_png
 from nerflab.blender_nerf.importers import Target
 from nerflab.blender_nerf.importers.geometry import import_geometry
+from nerflab.blender_nerf.importers.meshes import coloured_mesh
 from nerflab.blender_nerf.importers.relief import relief
 from nerflab.blender_nerf.importers.views import ListedView, import_views
 from nerflab.blender_nerf.pixels import pixels_of, plot, read_pixels
@@ -43,8 +44,19 @@ def test_views_come_back_in_place_and_outlive_their_files(scene, ball, tmp_path,
     mesh = objects["a depth"].data
     offsets = np.array([vertex.co for vertex in mesh.vertices]) / scale - ball.centre
     np.testing.assert_allclose(np.linalg.norm(offsets, axis=1), ball.radius, atol=1e-4)
+    assert not mesh.validate()
     assert all(np.dot(face.normal, CAMERA.forward) < 0 for face in mesh.polygons)
     assert mesh.color_attributes[0].data[0].color_srgb[:3] == pytest.approx(ball.srgb, abs=0.005)
+
+
+def test_a_mesh_built_in_pieces_has_the_edges_that_blender_finds(scene, monkeypatch):
+    monkeypatch.setattr("nerflab.blender_nerf.importers.meshes._CORNERS_PER_PIECE", 500)
+    vertices, quads, colours = relief(CAMERA, np.ones((64, 48)), np.ones((64, 48, 4)))
+    quads = np.random.default_rng(0).permutation(quads)[:2000]
+    assert len(list(coloured_mesh("pieces", vertices, quads, colours, lambda: None))) > 10
+    ours, theirs = bpy.data.meshes["pieces"], bpy.data.meshes.new("whole")
+    theirs.from_pydata(vertices.tolist(), [], quads.tolist())
+    assert not ours.validate() and sorted(ours.edge_keys) == sorted(theirs.edge_keys)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
