@@ -53,7 +53,7 @@ def test_light_field_takes_the_panels_settings(quick_scene):
 
 def test_improve_adds_views_after_the_results_were_imported_and_shown(quick_scene):
     state = quick_scene.nerflab
-    state.train.steps, state.import_mesh = 40, True
+    state.train.steps, state.import_depth_meshes = 40, True
     ops.run_all()
     state.score_index = 0
     ops.add_empties()
