@@ -79,7 +79,11 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add_argument("--split", help=f"train, val or test (default: {split})")
     compare.add_argument("--methods", metavar="A,B", help=f"What to score: {choices}")
     compare.add_argument(
-        "--with-runs", nargs="+", metavar="RUN", help="Other runs to show beside this one"
+        "--with",
+        dest="with_runs",
+        action="append",
+        metavar="RUN",
+        help="Another run to show beside this one; may be repeated",
     )
     compare.add_argument("--lpips", action="store_true", help="Also score LPIPS; needs its extra")
     command("lightfield", LightFieldSettings, dataset=_DATASET, out=_OUT)

@@ -67,8 +67,8 @@ def _fields(result: Result) -> Iterator[str]:
 
 def _inspect(result: Result) -> Iterator[str]:
     yield from result["summary"]
-    yield f"Plot of the cameras: {result['plot']}"
     yield from result.get("verification", {}).get("lines", [])
+    yield f"Plot of the cameras: {result['plot']}"
 
 
 def _train(result: Result) -> Iterator[str]:

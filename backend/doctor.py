@@ -29,6 +29,7 @@ PACKAGES = {
     "platformdirs": "platformdirs",
     "safetensors": "safetensors",
     "scipy": "scipy",
+    "simplejpeg": "simplejpeg",
     "skimage": "scikit-image",
     "tabulate": "tabulate",
     "torch": "torch",

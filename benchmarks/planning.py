@@ -1,10 +1,11 @@
 """Planned views against evenly spread ones, with the same number of views and of training steps.
 
-python benchmarks/planning.py FOLDER [--scene cabinet] [--seeds 0 1 2]
+python benchmarks/planning.py FOLDER [--scene room] [--seeds 0 1 2]
 """
 
 import argparse
 import statistics
+from dataclasses import asdict
 from pathlib import Path
 
 from nerflab import api
@@ -15,11 +16,14 @@ from nerflab.backend.evaluation import metrics
 from nerflab.backend.images import load_rgba8
 from nerflab.backend.methods import open_method
 from nerflab.synthetic.launch import bpy_command
+from nerflab.synthetic.scene_exports import SCENE_EXPORTS
+from nerflab.synthetic.settings import ExportSettings
 
 
 def export(scene, folder, views, seed, options):
-    settings = {"resolution": (options.side,) * 2, "samples": 16, "val_views": 0, "test_views": 0}
-    api.export(scene, folder, train_views=views, seed=seed, resume=True, **settings)
+    settings = {"resolution": (options.side,) * 2, "samples": 8, "val_views": 0, "test_views": 1}
+    suited = asdict(SCENE_EXPORTS.get(options.scene, ExportSettings()))
+    api.export(scene, folder, **{**suited, **settings, "train_views": views, "seed": seed})
     return folder
 
 
@@ -44,7 +48,7 @@ def trial(scene, folder, seed, tests, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--scene", default="cabinet", help="a built-in scene's name, or a file")
+    parser.add_argument("--scene", default="room", help="a built-in scene's name, or a file")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--views", type=int, default=20)
     parser.add_argument("--side", type=int, default=200)

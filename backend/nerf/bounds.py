@@ -1,4 +1,4 @@
-"""Finds where the subject is, from the cameras, the images' alpha and any depth."""
+"""Finds where the subject is, from the cameras, the images' alpha and any known points."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Hull:
             table[1 : 1 + covered.shape[0], 1 : 1 + covered.shape[1]] = covered
         self._coverage = coverage.cumsum_(1).cumsum_(2)
         self.is_open = photos.is_whole_scene
-        self._points, depths = photos.depth_points(_DEPTH_POINTS)
+        self._points, depths = photos.landmarks or photos.depth_points(_DEPTH_POINTS)
         self.near = 0.0  # in an open scene, nothing is closer to a camera than this
 
         if self.is_open:

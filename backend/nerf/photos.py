@@ -38,6 +38,7 @@ class Photos:
     is_whole_scene: bool = False  # as opposed to an object on a transparent background
     are_solid: bool = False  # no pixel is transparent
     are_photographs: bool = False  # as opposed to renders, whose exposure never varies
+    landmarks: tuple[Floats, Floats] | None = None  # in place of `depth_points`
 
     @classmethod
     def load(

@@ -34,6 +34,7 @@ _ENOUGH_STEPS = 1200
 _WARM_UP_STEPS = 10
 _MIN_STAGE_STEPS = 24
 _LAST_REBUILD = 0.65
+_SETTLED_AFTER_NEW_VIEWS = 0.1  # of the earlier training; they undo what was only guessed
 _POINTS_OF_NEW_VIEWS = 2_000_000
 
 
@@ -55,8 +56,10 @@ class Trainer:
         self._rays_per_second = device.typical_rays_per_second * device.threads
         slack_rad = recipe.pose_slack_rad * refine_poses
         self._field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
+        self._settled_rays: float = budget.earlier_rays
         if len(self._field.corrections) < len(photos.cameras):
             self._take_in_new_views()
+            self._settled_rays *= _SETTLED_AFTER_NEW_VIEWS
         self._first_step = budget.steps
         self._pixels = max(int(photos.covered.sum()) * layout.TILE_PIXELS, 1)
         budget.useful_rays = max(recipe.max_epochs * self._pixels, recipe.least_useful_rays)
@@ -74,7 +77,7 @@ class Trainer:
         # An interrupted run may have been saved just before the last rebuild that was due.
         passed = sum(end <= budget.share for end in ends) if budget.skipped else 0
         for end in ends[max(passed - 1, 0) :]:
-            all_rays = budget.earlier_rays + self._expected_rays()
+            all_rays = self._settled_rays + self._expected_rays()
             # A short resumed run must not shake loose more than it has time to settle again.
             top_pace = self._expected_rays() / all_rays
             stepper = Stepper(
@@ -137,7 +140,9 @@ class Trainer:
         return int(np.clip(round(wanted / 1024) * 1024, *_BATCH_LIMITS))
 
     def _affordable_rows(self) -> float:
-        return min(self._recipe.max_rows, self._expected_rays() / self._recipe.rays_per_row)
+        rays = self._expected_rays()
+        rays += min(self._budget.earlier_rays, rays)  # a resumed run does not start from nothing
+        return min(self._recipe.max_rows, rays / self._recipe.rays_per_row)
 
     def _first_field(self, hull: Hull, seed: int) -> Field:
         recipe = self._recipe

@@ -39,9 +39,13 @@ def train_run(
     views = dataset.splits["train"]
     with_depth = settings.depth and not is_classic
     photos = Photos.load(device, views, with_depth, monitor, useful_pixels(settings, device))
+    checkpoint = run.model_path if run.statistics.get("total_steps") else None
+    if photos.is_whole_scene and not len(photos.depths) and not checkpoint:
+        from .landmarks import find_landmarks  # loads OpenCV
+
+        photos.landmarks = find_landmarks(views, monitor)
     validation = Validation(dataset, is_classic)
     loaded = time.perf_counter()
-    checkpoint = run.model_path if run.statistics.get("total_steps") else None
     if is_classic:
         start = prepare_classic(device, photos, settings, checkpoint)
     else:

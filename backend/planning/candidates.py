@@ -36,7 +36,8 @@ def _around(
     rng: np.random.Generator,
 ) -> list[Camera]:
     """Spread over the heights that the cameras span, and no farther from one than the next is."""
-    heights = rng.uniform(*np.quantile(directions[:, 2], [0, 1]), _DRAWN_PER_CANDIDATE * count)
+    lowest, highest = directions[:, 2].min(), directions[:, 2].max()
+    heights = rng.uniform(lowest, highest, _DRAWN_PER_CANDIDATE * count)
     turns, level = rng.uniform(0, 2 * np.pi, len(heights)), np.sqrt(1 - heights**2)
     drawn = np.stack([level * np.cos(turns), level * np.sin(turns), heights], axis=1)
     tree = KDTree(directions)
@@ -51,21 +52,21 @@ def _around(
 
 
 def _between(cameras: Sequence[Camera], count: int, rng: np.random.Generator) -> list[Camera]:
-    """Part of the way from a camera to a neighbour, and turned towards how any other looks."""
+    """Part of the way from a camera to a neighbour, and looking about as any of them does."""
     positions = np.array([camera.position for camera in cameras])
     ranks = np.minimum(np.arange(_NEIGHBOURS) + 2, len(cameras))  # the nearest is the camera itself
     neighbours = KDTree(positions).query(positions, ranks)[1]
+    headings = np.sort([np.arctan2(camera.forward[1], camera.forward[0]) for camera in cameras])
+    heading_gap_rad = np.median(np.diff(headings)) if len(cameras) > 1 else 0.0
     found = []
-    for first in rng.integers(len(cameras), size=count):
-        camera, other = cameras[first], cameras[rng.integers(len(cameras))]
-        pose = np.eye(4)
-        towards = positions[rng.choice(neighbours[first])] - camera.position
-        pose[:3, 3] = camera.position + rng.uniform(0.2, 0.8) * towards
+    for first, other in rng.integers(len(cameras), size=(count, 2)):
+        towards = positions[rng.choice(neighbours[first])] - positions[first]
         # Turning about the vertical keeps the horizon level.
-        (x, y, _), (u, v, _) = camera.forward, other.forward
-        turn_rad = rng.uniform(0, 0.5) * np.arctan2(x * v - y * u, x * u + y * v)
-        pose[:3, :3] = Rotation.from_rotvec([0, 0, turn_rad]).as_matrix() @ camera.rotation
-        found.append(replace(camera, camera_to_world=pose))
+        turn = Rotation.from_rotvec([0, 0, rng.uniform(-1, 1) * heading_gap_rad])
+        pose = np.eye(4)
+        pose[:3, 3] = positions[first] + rng.uniform(0.1, 0.5) * towards
+        pose[:3, :3] = turn.as_matrix() @ cameras[other].rotation
+        found.append(replace(cameras[first], camera_to_world=pose))
     return found
 
 

@@ -1,14 +1,14 @@
 """Greedy choice of the next views, from a model's uncertainty and its training views' coverage.
 
-A *site* is a point of the model's surface, as one candidate camera sees it. Its expected error is
-its difficulty over its coverage. No image is read: only the model and the training cameras count.
+A *site* is a point of the model's surface, as one candidate camera sees it. No image is read: only
+the model and the training cameras count.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +22,18 @@ from ..core.method import Frame, Method
 from ..core.monitor import SILENT, Monitor
 from ..core.readers import read_dataset
 from ..core.run import Run
-from ..evaluation.metrics import on_white
 from ..methods import open_method
 from .candidates import candidate_cameras
 
 _PROBE_SIDE_PX = 64
-_LEAST_CANDIDATES, _CANDIDATES_PER_VIEW = 192, 4
-_SITES = 20_000
+_LEAST_CANDIDATES, _CANDIDATES_PER_VIEW = 320, 4
+_SITES = 16_000
+_FAR_SIZES = 8  # of the model's bounds
 _DEPTH_SLACK_PX = 1.0  # of a probe
-_HELPFUL_ANGLE_RAD = 0.5  # a view this far round from a site's own counts for 1/e
-_UNSEEN_COVERAGE = 0.05
-_PLAIN_DIFFICULTY = 0.05  # of a surface with no contrast and no uncertainty; the mean is about 1
-_MOST_DIFFICULTY = 6.0
-_ERROR_FLOOR = 0.15  # what no further view removes: the images' noise and the model's limits
+_CLOSE_ANGLE_RAD = 0.135  # a view this far round from a site's own is 1/e as close
+_UNSEEN_ERROR = 2.0  # what no view has seen may look plain in the model, and be anything
+_FULL_CONTRAST = 0.01  # squared colour difference from the neighbouring pixels of a probe
+_MOST_UNCERTAINTY = 4.0  # times the mean
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,19 @@ class Sites:
     points: Floats  # (sites, 3)
     towards_camera: Floats  # (sites, 3), of length 1
     owners: NDArray[np.intp]  # (sites,): the candidate that sees each, in rising order
-    difficulty: Floats  # (sites,)
+    contrast: Floats  # (sites,), from 0 to 1
+    doubt: Floats  # (sites,): uncertainty, relative to the mean
+    on_outline: NDArray[np.bool_]
+
+    def expected_error(self, witnesses: Floats, closeness: Floats) -> Floats:
+        """Squared error, in hundredths, given the sums of `_coverage` over the training views.
+
+        Surfaces that few views see are guessed; the rest are interpolated between angles; and
+        noise stays. The numbers are fitted to held-out views of shelves full of objects.
+        """
+        guessing = 1.5 * self.contrast * self.doubt**1.35 / (3.4 + witnesses**2)
+        interpolation = (0.04 * self.contrast + 0.025 * self.on_outline) / (0.075 + closeness)
+        return np.where(witnesses == 0, _UNSEEN_ERROR, guessing + interpolation + 0.0124)
 
 
 def plan_next_views(
@@ -74,25 +85,27 @@ def choose_views(
         monitor.progress("Planning", done, len(candidates) + len(cameras))
         scale = _PROBE_SIDE_PX / max(camera.width, camera.height)
         small = camera.resized(*(math.ceil(n * scale) for n in (camera.width, camera.height)))
-        return small, method.render(small, antialias=False)
+        frame = method.render(small, antialias=False)
+        # Opaque with no depth is the sky, or a wall that no view has seen yet.
+        far = _FAR_SIZES * np.ptp(method.bounds, axis=0).max()
+        is_far = (frame.depth == 0) & (frame.opacity > 0.5)
+        return small, replace(frame, depth=np.where(is_far, far, frame.depth))
 
     probes = [probe(camera, done) for done, camera in enumerate(candidates)]
     sites = _find_sites(probes, rng)
-    gains = np.stack([_coverage(sites, *each) for each in probes])
-    covered = np.full(len(sites.points), _UNSEEN_COVERAGE, np.float32)
+    gains = np.stack([_coverage(sites, *each) for each in probes], axis=1)
+    covered = np.zeros((2, 1, len(sites.points)), np.float32)
     for done, camera in enumerate(cameras, start=len(candidates)):
-        covered += _coverage(sites, *probe(camera, done))
-    # What no view has seen may look plain in the model, and be anything in the scene.
-    difficulty = np.maximum(sites.difficulty, _UNSEEN_COVERAGE / covered)
-    _, starts, counts = np.unique(sites.owners, return_index=True, return_counts=True)
+        covered[:, 0] += _coverage(sites, *probe(camera, done))
+    starts = np.unique(sites.owners, return_index=True)[1]
     chosen: list[int] = []
     for _ in range(count):
         monitor.raise_if_stopped()
-        errors = np.add.reduceat(difficulty / (covered + gains), starts, axis=1)
-        costs = np.log(errors / counts + _ERROR_FLOOR).sum(axis=1)
+        errors = np.add.reduceat(sites.expected_error(*(covered + gains)), starts, axis=1)
+        costs = np.log(errors).sum(axis=1)
         costs[chosen] = np.inf
         chosen.append(int(costs.argmin()))
-        covered += gains[chosen[-1]]
+        covered += gains[:, chosen[-1:]]
     return [candidates[index] for index in chosen]
 
 
@@ -103,21 +116,26 @@ def _find_sites(probes: Sequence[tuple[Camera, Frame]], rng: np.random.Generator
         assert frame.uncertainty is not None
         taken = (frame.depth > 0) & (rng.random(frame.depth.shape) < share)
         points = camera.unproject(camera.pixel_centres()[taken], frame.depth[taken])
-        colour = on_white(frame.rgba)
-        contrast = np.square(colour - uniform_filter(colour, (3, 3, 1))).sum(axis=2)[taken]
-        uncertainty = frame.uncertainty[taken] / frame.depth[taken]
-        owners = np.full(len(points), owner)
-        parts.append((points, _towards(camera, points), owners, contrast, uncertainty))
-    points, towards, owners, *signs = map(np.concatenate, zip(*parts, strict=True))
+        colour, alpha = frame.rgba[..., :3], frame.rgba[..., 3:]
+        sums, cover = (uniform_filter(each, (3, 3, 1))[taken] for each in (colour * alpha, alpha))
+        parts.append((
+            points, _towards(camera, points), np.full(len(points), owner),
+            np.square(colour[taken] - sums / cover.clip(1e-6)).sum(axis=1),
+            frame.uncertainty[taken] / frame.depth[taken],
+            maximum_filter(frame.depth == 0, 3)[taken],
+        ))  # fmt: skip
+    points, towards, owners, contrast, spread, on_outline = map(
+        np.concatenate, zip(*parts, strict=True)
+    )
     if not len(points):
         raise NerfLabError("The model shows no surface to plan views of. Train it for longer.")
-    relative = [np.minimum(each / (each.mean() or 1), _MOST_DIFFICULTY) for each in signs]
-    difficulty = _PLAIN_DIFFICULTY + np.mean(relative, axis=0)
-    return Sites(points, towards, owners, difficulty.astype(np.float32))
+    contrast = np.sqrt(np.clip(contrast / _FULL_CONTRAST, 1e-3, 1))
+    doubt = np.minimum(spread / (spread.mean() or 1), _MOST_UNCERTAINTY)
+    return Sites(points, towards, owners, contrast, doubt, on_outline)
 
 
 def _coverage(sites: Sites, camera: Camera, frame: Frame) -> Floats:
-    """How much a view tells about each site: nothing if it is hidden, most from its own angle."""
+    """(2, sites): whether a view sees each site, and how closely from the site's own angle."""
     pixels, depth = camera.project(sites.points)
     size = camera.width, camera.height
     inside = (depth > 0) & ((pixels >= 0) & (pixels < size)).all(axis=1)
@@ -125,7 +143,8 @@ def _coverage(sites: Sites, camera: Camera, frame: Frame) -> Floats:
     farthest = maximum_filter(frame.depth, 2)[y, x]
     seen = inside & (depth <= farthest * (1 + _DEPTH_SLACK_PX / camera.fx))
     cosines = np.einsum("ni,ni->n", sites.towards_camera, _towards(camera, sites.points))
-    return (seen * np.exp(-np.arccos(cosines.clip(-1, 1)) / _HELPFUL_ANGLE_RAD)).astype(np.float32)
+    closeness = np.exp(-np.arccos(cosines.clip(-1, 1)) / _CLOSE_ANGLE_RAD)
+    return np.array([seen, seen * closeness], np.float32)
 
 
 def _towards(camera: Camera, points: Floats) -> Floats:

@@ -5,30 +5,34 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from .modelling import add_ambient_glow, ball, cone, patterned, plain, slab
-from .palette import CREAM, NAVY, RAINBOW, WOOD
+import numpy as np
+
+from .modelling import add_ambient_glow, ball, cone, mottled, patterned, plain, slab
+from .palette import CREAM, NAVY, ORANGE, RAINBOW, TEAL, WOOD
 
 _COLUMNS, _ROWS = 4, 3
-_OPENING, _DEPTH, _BOARD = 0.45, 0.7, 0.03
+_OPENING, _DEPTH, _BOARD = 0.45, 0.8, 0.04
 
 
 def cabinet(scene: Any) -> None:
-    """Toys in deep pigeonholes, which open to one side."""
-    scene.cycles.max_bounces = 1
-    wood, paper = plain(WOOD), patterned("Voronoi", 9, (CREAM, NAVY, CREAM))
-    toys = [patterned("Voronoi", 12, RAINBOW[first:] + RAINBOW[:first]) for first in range(3)]
-    for material in (wood, paper, *toys):
-        add_ambient_glow(material, 0.35)
-    right, top, back = _COLUMNS * _OPENING / 2, _ROWS * _OPENING, _DEPTH / 2
-    slab((-right, back, 0), (right + _BOARD, back + _BOARD, top + _BOARD), wood, 0)
-    slab((-right + _BOARD, back - _BOARD, _BOARD), (right, back, top), paper, 0)
-    for column in range(_COLUMNS + 1):
-        x = column * _OPENING - right
-        slab((x, -back, 0), (x + _BOARD, back, top + _BOARD), wood, 0)
+    """Toys in deep, papered pigeonholes, which open to one side."""
+    scene.cycles.max_bounces = 0
+    wood, paper = plain(WOOD), mottled(5, (NAVY, TEAL, CREAM, ORANGE), detail=0)
+    toy = patterned("Voronoi", 6, RAINBOW)
+    for material in (wood, paper, toy):
+        add_ambient_glow(material, 0.5)
+    width, height = _COLUMNS * _OPENING + _BOARD, _ROWS * _OPENING + _BOARD
+    slab((0, _DEPTH - _BOARD, 0), (width, _DEPTH, height), paper, 0)
+    for x in np.arange(_COLUMNS + 1) * _OPENING:
+        slab((x, 0, 0), (x + _BOARD, _DEPTH - _BOARD, height), paper, 0)
     for column, row in itertools.product(range(_COLUMNS), range(_ROWS + 1)):
-        x, z = column * _OPENING - right + _BOARD, row * _OPENING
-        slab((x, -back, z), (x + _OPENING - _BOARD, back, z + _BOARD), wood, 0)
+        x, z = column * _OPENING + _BOARD, row * _OPENING + _BOARD
+        slab((x, 0, z - _BOARD), (x + _OPENING - _BOARD, _DEPTH - _BOARD, z), paper, 0)
         if row < _ROWS:
-            near, far = (x + 0.13, x + 0.29)[:: 1 if (row + column) % 2 else -1]
-            ball((near, -0.16, z + _BOARD + 0.1), 0.1, toys[(row + column) % 3])
-            cone((far, 0.1, z + _BOARD), (0.12, 0.05), 0.33, toys[(row + column + 1) % 3])
+            near, far = (x + 0.12, x + 0.28)[:: 1 if (row + column) % 2 else -1]
+            ball((near, 0.2, z + 0.1), 0.1, toy)
+            cone((far, 0.45, z), (0.12, 0.05), 0.33, toy)
+    for x in (-_BOARD, width):
+        slab((x, 0, 0), (x + _BOARD, _DEPTH, height), wood, 0)
+    slab((-_BOARD, 0, height), (width + _BOARD, _DEPTH, height + _BOARD), wood, 0)
+    slab((-_BOARD, _DEPTH, 0), (width + _BOARD, _DEPTH + _BOARD, height + _BOARD), wood, 0)

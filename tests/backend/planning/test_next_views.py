@@ -19,11 +19,11 @@ def azimuths(cameras):
     return np.degrees(np.arctan2(y, x))
 
 
-class GreyBall:
+class StripedBall:
     """Its side that faces +X is `doubt` times as uncertain as the rest."""
 
     def __init__(self, doubt=1.0):
-        self.doubt = doubt
+        self.doubt, self.bounds = doubt, CENTRE + np.array([[-1], [1]])
 
     def render(self, camera, antialias):
         start = camera.position - CENTRE
@@ -33,6 +33,7 @@ class GreyBall:
         depth = np.where(root > 0, (-b - np.sqrt(np.abs(root))) / a, 0)
         facing_x = (start + depth[..., None] * steps)[..., 0] > 0.5
         rgba = np.ones((*depth.shape, 4))
+        rgba[::2, :, :3], rgba[..., 3] = 0, depth > 0
         return Frame(rgba, depth, np.where(facing_x, self.doubt, 1) * 0.01)
 
 
@@ -41,12 +42,12 @@ def choose(ball, cameras, count):
 
 
 def test_the_side_that_no_view_has_seen_comes_first():
-    assert abs(azimuths(choose(GreyBall(), ring([-40, 0, 40]), 1))[0]) > 140
+    assert abs(azimuths(choose(StripedBall(), ring([-40, 0, 40]), 1))[0]) > 140
 
 
 def test_where_coverage_is_even_uncertainty_decides():
     cameras = ring(range(5, 360, 45))
-    plain, doubtful = (np.abs(azimuths(choose(GreyBall(d), cameras, 8))) < 90 for d in (1, 30))
+    plain, doubtful = (np.abs(azimuths(choose(StripedBall(d), cameras, 8))) < 90 for d in (1, 30))
     assert doubtful.sum() > plain.sum() >= 3
 
 
@@ -68,4 +69,4 @@ def test_candidates_for_a_planar_rig_stay_on_its_plane_and_parallel():
     for camera in candidate_cameras(cameras, 30, np.random.default_rng(0)):
         np.testing.assert_allclose(camera.rotation, poses[0][:3, :3], atol=1e-9)
         assert camera.position[1] == -4
-        assert min(np.linalg.norm(camera.position - pose[:3, 3]) for pose in poses) > 0.1
+        assert min(np.linalg.norm(camera.position - pose[:3, 3]) for pose in poses) >= 0.1
