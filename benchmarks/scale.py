@@ -50,9 +50,7 @@ def main():
     options = parser.parse_args()
     views = read_dataset(options.dataset).splits["train"]
     warm_up("cpu")
-    print(
-        "| Views | Size | Start-up (s) | Million rays/s | Peak memory (GB) | Training PSNR (dB) |"
-    )
+    print("| Views | Size | Start-up (s) | Million rays/s | Peak memory (GB) | PSNR (dB) |")
     print("|---" * 6 + "|")
     for size, counts in COUNTS_BY_SIZE.items():
         label = "{}x{}".format(*size)

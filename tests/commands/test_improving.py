@@ -5,6 +5,7 @@ from nerflab.backend.core.run import Run
 from nerflab.backend.images import _read_values
 from nerflab.backend.planning.next_views import plan_next_views
 from nerflab.synthetic.launch import bpy_command
+from PIL import Image
 
 
 @pytest.fixture(scope="module")
@@ -21,12 +22,13 @@ def sparse_run(tmp_path_factory):
     return scene, dataset, run
 
 
-def test_planning_reads_no_image(sparse_run):
+def test_planning_ignores_the_test_images(sparse_run):
     _, dataset, run = sparse_run
     planned = plan_next_views(str(run), 3)
-    images = {path: path.read_bytes() for path in dataset.glob("test/*")}
-    for path, data in images.items():
-        path.write_bytes(data[:200])
+    images = {path: path.read_bytes() for path in dataset.glob("test/*_????.png")}
+    assert len(images) == 6
+    for path in images:
+        Image.new("RGBA", (48, 48), "red").save(path)
     try:
         assert plan_next_views(str(run), 3) == planned
     finally:

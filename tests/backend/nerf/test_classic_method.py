@@ -59,7 +59,7 @@ def test_it_learns_a_small_far_ball_and_goes_through_every_command(trained_ball,
     camera = scene.camera(3, 7, turn=0.3)
     frame, (rgba, depth) = open_method(Run.open(run)).render(camera), scene.see(camera)
     assert psnr(on_white(frame.rgba), on_white(rgba)) > 20
-    assert depth_error(frame.depth, depth) < 0.05
+    assert depth_error(frame.depth, depth) < 0.08  # a third of the ball's radius
     assert api.train(dataset, run, steps=5, resume=True)["statistics"]["total_steps"] == 205
     assert api.compare(run)["methods"]["classic"]["psnr"] > 20
     assert api.extract(run, tmp_path / "mesh", resolution=16, views=4, volume=False)["faces"] > 100

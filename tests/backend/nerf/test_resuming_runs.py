@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from nerflab import api
 from nerflab.backend.core.folders import locked
 from nerflab.backend.core.run import Run
+from nerflab.backend.images import write_depth
 from nerflab.backend.methods import open_method
 from nerflab.backend.nerf.trainer import Trainer
 from PIL import Image
@@ -102,7 +104,7 @@ def test_changed_settings_are_refused(copied, change):
     ("change", "message"),
     [
         (lambda d, frames: Image.new("RGBA", (48, 48), "red").save(d / "train/4.png"), "4.png"),
-        (lambda d, frames: shutil.copy(d / "train/1.depth.exr", d / "train/4.depth.exr"), "4.png"),
+        (lambda d, frames: write_depth(d / "train/4.depth.exr", np.ones((48, 48))), "4.png"),
         (lambda d, frames: frames[4]["transform_matrix"][0].__setitem__(3, 40.05), "4.png"),
         (lambda d, frames: frames.pop(), "had 30 training views and has 29"),
         (lambda d, frames: frames.append({**frames[0], "file_path": "test/0"}), "gained 1"),

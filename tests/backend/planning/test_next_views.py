@@ -47,8 +47,8 @@ def test_the_side_that_no_view_has_seen_comes_first():
 
 def test_where_coverage_is_even_uncertainty_decides():
     cameras = ring(range(5, 360, 45))
-    plain, doubtful = (np.abs(azimuths(choose(StripedBall(d), cameras, 8))) < 90 for d in (1, 30))
-    assert doubtful.sum() > plain.sum() >= 3
+    plain, doubtful = (np.abs(azimuths(choose(StripedBall(d), cameras, 4))) < 90 for d in (1, 30))
+    assert doubtful.sum() == 4 > plain.sum()
 
 
 @pytest.mark.parametrize("seed", range(5))

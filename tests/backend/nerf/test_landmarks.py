@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+from nerflab import api
+from nerflab.backend.core.camera import Camera, look_at
+from nerflab.backend.core.readers import read_dataset
+from nerflab.backend.images import write_png
+from nerflab.backend.nerf.landmarks import find_landmarks
+from scipy.ndimage import gaussian_filter, map_coordinates
+
+WALL_Y = 30.0  # far beyond any guess from the cameras' spread
+
+
+def forward_facing_capture(folder, contrast=8.0):
+    """Parallel cameras in a square of 3 before a mottled wall, with no depth and no alpha."""
+    rng, frames = np.random.default_rng(0), []
+    paint = (0.5 + contrast * gaussian_filter(rng.random((3, 200, 200)) - 0.5, (0, 3, 3))).clip(
+        0, 1
+    )
+    for index, (x, z) in enumerate(rng.uniform(-1.5, 1.5, (16, 2))):
+        pose = look_at(np.array([x, 0, z]), np.array([x, 1, z]))
+        camera = Camera(96, 96, 150.0, 150.0, 48.0, 48.0, pose)
+        where = camera.unproject(camera.pixel_centres(), np.full(1, WALL_Y))[..., ::2] * 8 + 100
+        colour = [map_coordinates(channel, where.transpose(2, 0, 1), order=1) for channel in paint]
+        write_png(folder / f"{index:02}.png", np.dstack(colour))
+        frames.append({"file_path": f"{index:02}.png", "transform_matrix": pose.tolist()})
+    (folder / "transforms.json").write_text(json.dumps({"fl_x": 150.0, "frames": frames}))
+    return folder
+
+
+def test_a_forward_facing_capture_is_found_by_its_features_and_learned(tmp_path):
+    dataset = forward_facing_capture(tmp_path / "dataset")
+    points, depths = find_landmarks(read_dataset(dataset).splits["train"])
+    np.testing.assert_allclose(points[:, 1], depths)
+    assert np.median(np.abs(depths - WALL_Y)) < 0.02 * WALL_Y
+    api.train(dataset, tmp_path / "run", steps=100)
+    assert api.compare(tmp_path / "run")["methods"]["fast"]["psnr"] > 28
+
+
+def test_a_blank_wall_has_no_landmarks(tmp_path):
+    assert find_landmarks(read_dataset(forward_facing_capture(tmp_path, 0)).splits["train"]) is None
