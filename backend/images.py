@@ -85,13 +85,14 @@ def to_bytes(colour: NDArray[Any]) -> Bytes:
     return (np.clip(colour, 0, 1) * 255 + 0.5).astype(np.uint8)
 
 
-def srgb_from_linear(rgb_linear: Floats) -> Floats:
-    curve = 1.055 * np.maximum(rgb_linear, 0) ** (1 / 2.4) - 0.055
-    return np.where(rgb_linear <= 0.0031308, 12.92 * rgb_linear, curve)
+def srgb_from_linear(rgb_linear: Any, where: Any = np.where) -> Any:
+    """With `torch.where`, this and its inverse take tensors."""
+    curve = 1.055 * rgb_linear.clip(min=0) ** (1 / 2.4) - 0.055
+    return where(rgb_linear <= 0.0031308, 12.92 * rgb_linear, curve)
 
 
-def linear_from_srgb(rgb: Floats) -> Floats:
-    return np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+def linear_from_srgb(rgb: Any, where: Any = np.where) -> Any:
+    return where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
 
 
 @contextmanager

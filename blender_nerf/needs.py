@@ -88,4 +88,4 @@ def finding(scene: Any) -> str | None:
 def report(scene: Any) -> str | None:
     if reports.own_report(absolute(scene.nerflab.run_path)):
         return None
-    return "Press Compare first. Only a report that was written in this session is opened"
+    return "Press Compare first. Only a report written since Blender started is opened"

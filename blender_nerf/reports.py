@@ -1,4 +1,4 @@
-"""The reports that this session wrote. A browser runs a page's scripts, so no other is opened."""
+"""The reports written since Blender started. A page can run scripts, so no other is opened."""
 
 from __future__ import annotations
 

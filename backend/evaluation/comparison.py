@@ -135,7 +135,7 @@ def _protocol(run: Run, split: str, lpips: bool) -> Record:
     return {
         **metrics.PROTOCOL,
         "lpips": perceptual.DEFINITION if lpips else None,
-        "training_seconds": "initialisation and optimisation, summed over resumed sessions",
+        "training_seconds": "initialisation and optimisation, including every resumption",
         "frame_seconds": FRAME_TIME,
         "setup_seconds": SETUP_TIME,
         "size_bytes": "a model's file, or the training images and depth that a method needs",

@@ -17,7 +17,7 @@ from ..kernels.launch import Device
 from ..kernels.warping.blending import blend_pixel
 from ..kernels.warping.filling import MIXED, fill_hole
 from ..kernels.warping.tables import SLACK, Blend, Canvas, Chosen
-from ..nerf.antialiasing import filtered, footprint, rays_across_pixel
+from ..nerf.antialiasing import footprint, rays_across_pixel, shrunk
 from .closeness import Poses
 from .sources import Sources
 from .surfaces import Target
@@ -66,11 +66,8 @@ class Reprojection(ABC):
         factor = rays_across_pixel(camera, self.bounds, self._footprint) if antialias else 1
         target = self.target(camera.resized(camera.width * factor, camera.height * factor), crop)
         with self.device.own_threads():
-            rgba, depth = self._colour(target, self.prepare(target), crop is not None)
-        if factor > 1:
-            middle = slice(factor // 2, None, factor)  # depth is never blended across an edge
-            rgba, depth = filtered(rgba, factor), depth[middle, middle]
-        return Frame(self.device.to_host(rgba), self.device.to_host(depth))
+            images = self._colour(target, self.prepare(target), crop is not None)
+        return Frame(*map(self.device.to_host, shrunk(images, factor)))
 
     def _colour(self, target: Target, choice: Choice, cropped: bool) -> tuple[Tensor, Tensor]:
         device, cache, views = self.device, self.cache, choice.views

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..core.camera import Camera, Floats
+from ..images import linear_from_srgb, srgb_from_linear
 
 _MAX_FACTOR = 8
 _MAX_RAYS = 4_000_000
@@ -29,16 +31,23 @@ def rays_across_pixel(camera: Camera, bounds: Floats, trained_footprint: float) 
     return max(int(min(wanted, affordable, _MAX_FACTOR)), 1)
 
 
-def filtered(rgba: Tensor, factor: int) -> Tensor:
-    """Shrinks a frame. Light is averaged as a renderer does it: linear and premultiplied."""
+def shrunk(images: Sequence[Tensor], factor: int) -> list[Tensor]:
+    """RGBA, then any maps such as depth, from `factor` rays across each pixel to one value."""
+    if factor == 1:
+        return list(images)
+    # Depth is never blended across an edge, so the ray nearest the pixel's centre gives it.
+    middle = slice(factor // 2, None, factor)
+    return [_filtered(images[0], factor), *(each[middle, middle] for each in images[1:])]
+
+
+def _filtered(rgba: Tensor, factor: int) -> Tensor:
+    """Light is averaged as a renderer does it: linear and premultiplied."""
     rgb, alpha = rgba[..., :3], rgba[..., 3:]
-    linear = torch.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
-    image = torch.cat([linear * alpha, alpha], dim=2)
+    image = torch.cat([linear_from_srgb(rgb, torch.where) * alpha, alpha], dim=2)
     for _ in range(2):
         image = _shrink_rows(image, factor).transpose(0, 1)
     alpha = image[..., 3:]
-    linear = image[..., :3] / alpha.clamp(min=1e-12)
-    rgb = torch.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+    rgb = srgb_from_linear(image[..., :3] / alpha.clamp(min=1e-12), torch.where)
     return torch.cat([rgb, alpha], dim=2).clamp_(0, 1)
 
 
@@ -47,7 +56,7 @@ def _shrink_rows(image: Tensor, factor: int) -> Tensor:
     # The field already holds the blur of a training pixel, which is one ray wide.
     weights = np.exp(-(offsets**2) / (2 * _FILTER_SIGMA_PX**2 * (1 - factor**-2)))
     padded = torch.cat([image[:factor].flip(0), image, image[-factor:].flip(0)])
-    shrunk = torch.zeros_like(padded[: len(image) : factor])
+    total = torch.zeros_like(padded[: len(image) : factor])
     for first, weight in enumerate(weights / weights.sum()):
-        shrunk.add_(padded[first : first + len(image) : factor], alpha=weight)
-    return shrunk
+        total.add_(padded[first : first + len(image) : factor], alpha=weight)
+    return total

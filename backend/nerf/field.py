@@ -13,7 +13,7 @@ from ..core.camera import Camera, Floats
 from ..core.method import Frame
 from ..kernels import layout as at
 from ..kernels.launch import Device
-from .antialiasing import filtered, rays_across_pixel
+from .antialiasing import rays_across_pixel, shrunk
 from .canvas import Canvas
 from .grid import SparseGrid
 
@@ -89,11 +89,7 @@ class Field:
         if self._canvas is None or self._canvas.size != (camera.width, camera.height):
             self._canvas = Canvas(self.grid, self.weights, self.hidden, self.knobs(), camera)
         with self.device.own_threads():
-            rgba, *maps = self._canvas.paint(
+            images = self._canvas.paint(
                 camera, box, self.weights, self.scenery.solid and crop is None
             )
-        if factor > 1:
-            # Depth is never blended across an edge, so the ray nearest the pixel's centre gives it.
-            middle = slice(factor // 2, None, factor)
-            rgba, maps = filtered(rgba, factor), [each[middle, middle] for each in maps]
-        return Frame(*(self.device.to_host(each) for each in (rgba, *maps)))
+        return Frame(*map(self.device.to_host, shrunk(images, factor)))

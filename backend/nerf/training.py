@@ -29,7 +29,7 @@ def train_run(
     dataset_path: Path, run: Run, settings: TrainSettings, monitor: Monitor, may_grow: bool = False
 ) -> dict[str, Any]:
     """`run` is from `claimed_run`. If `may_grow`, its dataset may have gained training views."""
-    began, is_classic = time.perf_counter(), settings.method == "classic"
+    clock, is_classic = _Clock(run.statistics), settings.method == "classic"
     dataset = _open_same_dataset(dataset_path, run, monitor, may_grow)
     device = choose_device("cpu" if is_classic else settings.device, monitor)
     downscale = settings.downscale or automatic_downscale(dataset, settings, device.name == "cuda")
@@ -39,22 +39,20 @@ def train_run(
     views = dataset.splits["train"]
     with_depth = settings.depth and not is_classic
     photos = Photos.load(device, views, with_depth, monitor, useful_pixels(settings, device))
+    validation = Validation(dataset, is_classic)
+    clock.lap("loading_seconds")
     checkpoint = run.model_path if run.statistics.get("total_steps") else None
     if photos.is_whole_scene and not len(photos.depths) and not checkpoint:
         from .landmarks import find_landmarks  # loads OpenCV
 
         photos.landmarks = find_landmarks(views, monitor)
-    validation = Validation(dataset, is_classic)
-    loaded = time.perf_counter()
+        clock.lap("matching_seconds")
     if is_classic:
         start = prepare_classic(device, photos, settings, checkpoint)
     else:
         start = prepare_fast(device, photos, settings, checkpoint, may_grow, monitor)
-    run.statistics |= {
-        "used_depth": len(photos.depths) > 0 or run.statistics.get("used_depth", False),
-        "loading_seconds": loaded - began,
-        "compilation_seconds": time.perf_counter() - loaded,
-    }
+    clock.lap("compilation_seconds")
+    run.statistics["used_depth"] = len(photos.depths) > 0 or run.statistics.get("used_depth", False)
 
     budget = _budget(run, settings, goes_on=checkpoint is not None and not may_grow)
     run.settings = {**asdict(settings), "downscale": downscale}
@@ -74,6 +72,18 @@ def train_run(
         monitor.note("Finished early: these images have nothing more to teach the model.")
     recorder.finish()
     return {"run": str(run.folder), "stopped": monitor.stop_requested, "statistics": run.statistics}
+
+
+class _Clock:
+    """Times what comes before the budget."""
+
+    def __init__(self, statistics: dict[str, Any]) -> None:
+        self._statistics, self._last = statistics, time.perf_counter()
+        statistics.pop("matching_seconds", None)  # a resumed run does not match again
+
+    def lap(self, name: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self._statistics[name] = self._last - before
 
 
 def _open_same_dataset(path: Path, run: Run, monitor: Monitor, may_grow: bool) -> Dataset:

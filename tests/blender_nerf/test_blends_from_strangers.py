@@ -20,7 +20,7 @@ def test_a_blend_cannot_choose_the_interpreter(scene, tmp_path):
     assert preferences.backend_command() == command
 
 
-def test_only_a_report_that_this_session_wrote_is_opened(trained, tmp_path, monkeypatch):
+def test_only_a_report_written_since_blender_started_is_opened(trained, tmp_path, monkeypatch):
     browser, opened = tmp_path / "browser", tmp_path / "opened"
     browser.write_text(f'#!/bin/sh\necho "$1" > {opened}.part && mv {opened}.part {opened}\n')
     browser.chmod(0o755)
@@ -33,9 +33,9 @@ def test_only_a_report_that_this_session_wrote_is_opened(trained, tmp_path, monk
         time.sleep(0.02)
     assert opened.read_text().strip() == report.resolve().as_uri()
 
-    with monkeypatch.context() as later_session:
-        later_session.setattr(reports, "_written", {})
+    with monkeypatch.context() as restarted:
+        restarted.setattr(reports, "_written", {})
         assert trained.scores and not ops.open_report.poll()
     report.write_text("<p>Someone else's page</p>")
-    with pytest.raises(RuntimeError, match="written in this session"):
+    with pytest.raises(RuntimeError, match="written since Blender started"):
         ops.open_report()
