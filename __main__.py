@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -114,6 +116,7 @@ def _add_flag(parser: argparse.ArgumentParser, name: str, default: Any, option: 
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python spends half a second collecting PyTorch's objects
     arguments = vars(build_parser().parse_args(argv))
     command, as_json = arguments.pop("command"), arguments.pop("json", False)
     if command == "inspect" and not as_json:

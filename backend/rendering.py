@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .core.camera import Camera
 from .core.dataset import View
 from .core.folders import locked, write_json
 from .core.method import Frame, Method
@@ -33,13 +34,13 @@ def render_views(
     save = functools.partial(save_frame, folder=out, uncertainty=uncertainty)
     with locked(out):
         claim_output(out, "render", [VIEWS_FILE, *names])
-        records = render_each(method, views, save, "Rendering", monitor)
+        records = render_each(method.render, views, save, "Rendering", monitor)
         write_json(out / VIEWS_FILE, records)
     return {"folder": str(out), "views": records}
 
 
 def render_each(
-    method: Method,
+    render: Callable[[Camera], Frame],
     views: Sequence[View],
     finish: Callable[[View, Frame], Result],
     stage: str,
@@ -52,7 +53,7 @@ def render_each(
         for done, view in enumerate(views):
             monitor.raise_if_stopped()
             monitor.progress(stage, done, len(views))
-            pending.append(pool.submit(finish, view, method.render(view.camera)))
+            pending.append(pool.submit(finish, view, render(view.camera)))
             if len(pending) > _WRITERS:
                 results.append(pending.popleft().result())
         results += [future.result() for future in pending]

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from ..core.camera import Camera
 from ..core.dataset import View
 from ..core.method import Frame, Method
 from ..core.monitor import Monitor
@@ -82,39 +83,26 @@ def score_method(
 ) -> Record:
     """`views`, `frame_seconds`, and the `setup_seconds` that the timed views took beyond that.
 
-    A few views are timed one at a time. The rest are scored while the next ones render.
+    A few views are timed first. Then all are scored while the next ones render.
     """
-    scored: dict[str, Record] = {}
+    timed: dict[Camera, Frame] = {}
     cold: list[float] = []
     warm: list[float] = []
     for view in views[:: -(-len(views) // _TIMED_VIEWS)]:
         for durations in (cold, warm):
             monitor.raise_if_stopped()
-            monitor.progress(stage, len(scored), len(views))
+            monitor.progress(stage, 0, len(views))
             began = time.perf_counter()
-            frame = method.render(view.camera)
+            timed[view.camera] = method.render(view.camera)
             durations.append(time.perf_counter() - began)
-        scored[view.name] = scorer.score(view, frame)
         if sum(warm) > _TIMING_SECONDS:
             break
-    rest = [view for view in views if view.name not in scored]
-    for record in render_each(method, rest, scorer.score, stage, _Ahead(monitor, len(scored))):
-        scored[record["name"]] = record
+
+    def render(camera: Camera) -> Frame:
+        return timed.pop(camera, None) or method.render(camera)
+
     return {
         "frame_seconds": median(warm),
         "setup_seconds": max(sum(cold) - sum(warm), 0.0),
-        "views": [scored[view.name] for view in views],
+        "views": render_each(render, views, scorer.score, stage, monitor),
     }
-
-
-class _Ahead(Monitor):
-    """Counts in the views that are done already."""
-
-    def __init__(self, monitor: Monitor, done: int) -> None:
-        self._monitor, self._done = monitor, done
-
-    def progress(self, stage: str, done: float, total: float, **details: Any) -> None:
-        self._monitor.progress(stage, self._done + done, self._done + total, **details)
-
-    def raise_if_stopped(self) -> None:
-        self._monitor.raise_if_stopped()

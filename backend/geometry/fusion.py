@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter, minimum_filter
 
-from ..core.camera import Floats
+from ..core.camera import Camera, Floats
 from ..core.monitor import Monitor
+from ..verification.epipolar import calibration, world_to_camera
 from .scans import Scan
 
 TRUNCATION = 3.0
@@ -51,22 +51,32 @@ class Grid:
         """Which voxels are within `reach` voxels of a point, along every axis."""
         marked = np.zeros(self.shape, bool)
         marked[self.nearest(points)] = True
-        return maximum_filter(marked, 2 * reach + 1)
+        return widened(marked, reach)
+
+
+def widened(marked: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
+    """As scipy's maximum filter, which takes twenty times as long on booleans."""
+    marked = marked.copy()
+    for axis in list(range(marked.ndim)) * reach:
+        along = marked.swapaxes(0, axis)
+        along[1:] |= along[:-1]
+        along[:-1] |= along[1:]
+    return marked
 
 
 def fuse(scans: Sequence[Scan], points: Floats, grid: Grid, monitor: Monitor) -> Floats:
     """Blocks are judged by their centre; only those on a surface are judged voxel by voxel."""
     blocks = np.indices([side // _BLOCK for side in grid.shape]).transpose(1, 2, 3, 0)
-    centres = grid.to_world(blocks.reshape(-1, 3) * _BLOCK + (_BLOCK - 1) / 2)
-    inside = (_signed_distance(scans, centres, grid.voxel_size) < 0).reshape(blocks.shape[:3])
-    on_boundary = maximum_filter(inside, 3) != minimum_filter(inside, 3)
+    centres = blocks.reshape(-1, 3) * _BLOCK + (_BLOCK - 1) / 2
+    inside = (_signed_distance(scans, centres, grid) < 0).reshape(blocks.shape[:3])
+    on_boundary = widened(inside, 1) & widened(~inside, 1)
     distance = np.where(_to_voxels(inside), np.float32(-TRUNCATION), np.float32(TRUNCATION))
     indices = np.argwhere(_to_voxels(on_boundary) | grid.near(points, 2))
     chunks = np.split(indices, range(_CHUNK, len(indices), _CHUNK))
 
     def refine(chunk: NDArray[Any]) -> None:
         monitor.raise_if_stopped()
-        distance[tuple(chunk.T)] = _signed_distance(scans, grid.to_world(chunk), grid.voxel_size)
+        distance[tuple(chunk.T)] = _signed_distance(scans, chunk, grid)
 
     with ThreadPoolExecutor(4) as pool:
         for done, _ in enumerate(pool.map(refine, chunks), start=1):
@@ -86,18 +96,28 @@ def _to_voxels(blocks: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return blocks.repeat(_BLOCK, axis=0).repeat(_BLOCK, axis=1).repeat(_BLOCK, axis=2)
 
 
-def _signed_distance(scans: Sequence[Scan], points: Floats, voxel_size: float) -> Floats:
-    total, weights = np.zeros(len(points)), np.zeros(len(points))
+def _signed_distance(scans: Sequence[Scan], voxels: Floats, grid: Grid) -> Floats:
+    """`voxels` (N, 3) are places in the grid, where float32 is exact enough for any scene."""
+    places = np.vstack([voxels.T, np.ones(len(voxels))], dtype=np.float32)
+    total, weights = np.zeros((2, len(voxels)), np.float32)
     for scan in scans:
+        # einsum, because BLAS would start threads of its own within each of ours.
+        x, y, depth = np.einsum("ij,jn->in", _projection(scan.camera, grid), places)
         with np.errstate(divide="ignore", invalid="ignore"):  # a point in the camera's own plane
-            pixels, depth = scan.camera.project(points)
-        x, y = pixels.T
-        height, width = scan.depth.shape
-        seen = (depth > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        surface = scan.depth[y[seen].astype(int), x[seen].astype(int)]
-        distance = np.clip((surface - depth[seen]) / voxel_size, -TRUNCATION, TRUNCATION)
+            x, y = x / depth, y / depth
+            height, width = scan.depth.shape
+            seen = (depth > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            surface = scan.depth.take(y.astype(np.int32) * width + x.astype(np.int32), mode="clip")
+        distance = (surface / np.float32(grid.voxel_size) - depth).clip(-TRUNCATION, TRUNCATION)
         # Trust fades behind the surface, or thin parts would swell to the truncation.
-        weight = np.clip(1 + distance / TRUNCATION, _HIDDEN_WEIGHT, 1)
-        total[seen] += weight * distance
-        weights[seen] += weight
-    return np.divide(total, weights, out=np.full(len(points), TRUNCATION), where=weights > 0)
+        weight = (1 + distance / TRUNCATION).clip(_HIDDEN_WEIGHT, 1) * seen
+        total += weight * distance
+        weights += weight
+    return np.divide(total, weights, out=np.full_like(total, TRUNCATION), where=weights > 0)
+
+
+def _projection(camera: Camera, grid: Grid) -> Floats:
+    """(3, 4): from a place in the grid to its pixel times its depth in voxels, and that depth."""
+    to_image = calibration(camera) @ world_to_camera(camera)
+    offset = to_image @ (grid.origin - camera.position) / grid.voxel_size
+    return np.column_stack([to_image, offset]).astype(np.float32)

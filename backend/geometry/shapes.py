@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -18,7 +17,7 @@ from ..core.camera import Floats
 from ..core.errors import NerfLabError
 from ..core.monitor import Monitor
 from ..images import Bytes, linear_from_srgb
-from .fusion import TRUNCATION, Grid, cut_to_box, fuse
+from .fusion import TRUNCATION, Grid, cut_to_box, fuse, widened
 from .scans import Scan
 
 Indices = NDArray[np.int32]
@@ -64,7 +63,7 @@ def build_geometry(scans: Sequence[Scan], resolution: int, monitor: Monitor) -> 
         distance = cut_to_box(distance, points, grid)
     vertices, faces = _surface(distance, grid, None if stands_free else grid.near(points, 2))
     # Colour reaches one empty voxel further, or interpolation would blend the surface with black.
-    voxels = np.argwhere(grid.near(vertices, _SHELL_VOXELS) & maximum_filter(distance < 0, 3))
+    voxels = np.argwhere(grid.near(vertices, _SHELL_VOXELS) & widened(distance < 0, 1))
     filled = np.clip(-distance[tuple(voxels.T)], 0, 1)
     tree = KDTree(points, balanced_tree=False)
     vertex_colours, voxel_colours = (
