@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import atexit
 import gc
 import json
 import signal
@@ -116,7 +115,6 @@ def _add_flag(parser: argparse.ArgumentParser, name: str, default: Any, option: 
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    atexit.register(gc.freeze)  # or Python spends half a second collecting PyTorch's objects
     arguments = vars(build_parser().parse_args(argv))
     command, as_json = arguments.pop("command"), arguments.pop("json", False)
     if command == "inspect" and not as_json:
@@ -151,5 +149,11 @@ def _call(command: str, arguments: dict[str, Any]) -> api.Result:
         signal.signal(signal.SIGINT, previous_handler)
 
 
+def run() -> None:
+    exit_code = main()
+    gc.freeze()  # or Python spends half a second collecting PyTorch's objects on the way out
+    sys.exit(exit_code)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -6,7 +6,6 @@ every shard happens in turn, under one more lock. That includes taking and remov
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,7 +20,6 @@ from .shards import Shard
 
 OWN_FOLDER = Path(RECORD_FILE).parent
 _TURN_LOCK = f"{OWN_FOLDER}/export.lock"
-_POLL_SECONDS = 0.05
 
 
 def require_usable(out: Path, joining: bool) -> None:
@@ -64,7 +62,6 @@ def in_turn(out: Path, monitor: Monitor) -> Iterator[None]:
                 break
             except BusyError:
                 monitor.raise_if_stopped()
-                time.sleep(_POLL_SECONDS)
         yield
 
 
@@ -117,7 +114,7 @@ def _running_jobs(out: Path) -> list[str]:
     running = []
     for path in list((out / OWN_FOLDER).glob("shard-*.lock")):
         try:
-            with locked(out, f"{OWN_FOLDER}/{path.name}"):
+            with locked(out, f"{OWN_FOLDER}/{path.name}", patience_seconds=0):
                 pass
             path.unlink()
         except BusyError:

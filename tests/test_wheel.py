@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ("backend", "blender_nerf", "synthetic")
+FOLDERS = ("backend", "batch", "blender_nerf", "synthetic")
 
 
 @pytest.fixture(scope="module")

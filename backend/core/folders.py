@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from .errors import BusyError, NerfLabError
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 LOCK_FILE = ".nerflab-lock"
 _PARTIAL = ".partial-"
+_POLL_SECONDS = 0.05
 
 
 def is_litter(path: Path) -> bool:
@@ -45,7 +47,9 @@ def next_vacant(parent: Path, stem: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path, lock_file: str = LOCK_FILE) -> Iterator[None]:
+def locked(
+    folder: Path, lock_file: str = LOCK_FILE, patience_seconds: float = 1.0
+) -> Iterator[None]:
     """Keeps other jobs out of `folder`. The system lets go when the process ends, even by a kill.
 
     `lock_file` stays, because removing it would let two later jobs lock different files. Only a
@@ -56,12 +60,14 @@ def locked(folder: Path, lock_file: str = LOCK_FILE) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("ab")
     with file:
-        try:
-            _lock(file)
-        except (BlockingIOError, PermissionError) as error:
-            raise BusyError(
-                f"Another job is writing to {folder}. Wait for it, or choose another folder."
-            ) from error
+        # A killed job's worker needs a moment to end.
+        deadline = time.monotonic() + patience_seconds
+        while not _try_to_lock(file):
+            if time.monotonic() >= deadline:
+                raise BusyError(
+                    f"Another job is writing to {folder}. Wait for it, or choose another folder."
+                )
+            time.sleep(_POLL_SECONDS)
         try:
             yield
         finally:
@@ -116,13 +122,17 @@ def _explaining_write_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _lock(file: IO[bytes]) -> None:
+def _try_to_lock(file: IO[bytes]) -> bool:
     # Blender's Python has no locking library, and the add-on installs nothing into it.
-    if sys.platform == "win32":
-        import msvcrt
+    try:
+        if sys.platform == "win32":
+            import msvcrt
 
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
 
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

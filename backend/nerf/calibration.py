@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.camera import Camera
+from ..core.camera import Camera, Floats
 from ..kernels import layout as at
 from .adam import Adam
 from .field import Field
@@ -20,29 +20,30 @@ class Calibration:
 
     The scene still forms where the cameras' errors average out, a little off its true place, and
     would take very long to move. So the cameras may circle it together, by a *drift* that parallax
-    pins down. `Field.without_drift` then moves the scene back by as much.
+    pins down. Any other camera is then given the same `motion`.
     """
 
     def __init__(self, field: Field, photos: Photos, refine_poses: bool, recipe: Recipe) -> None:
         device = field.device
         self._cameras, self._place = photos.cameras, device.place
-        self.learns_poses = refine_poses
-        self.is_learning = refine_poses or photos.are_photographs
+        self.learns_poses, self._learns_gains = refine_poses, photos.are_photographs
+        self.pose_pace = device.zeros(1)  # scales the rates of poses
         self.corrections = field.corrections
         positions = np.array([camera.position for camera in photos.cameras])
-        rates = np.zeros(at.CORRECTIONS, np.float32)
-        rates[at.GAIN : at.GAIN + 3] = recipe.exposure_rate * photos.are_photographs
-        rates[at.TURN : at.TURN + 3] = recipe.turn_rate * refine_poses
-        rates[at.SHIFT : at.SHIFT + 3] = (
-            recipe.shift_rate * refine_poses * positions.std(axis=0).mean()
-        )
-        self._change, self._drift = torch.zeros_like(self.corrections), device.zeros(3)
+        self._gain_rates, self._pose_rates = device.zeros(2, at.CORRECTIONS)
+        self._gain_rates[at.GAIN : at.GAIN + 3] = recipe.exposure_rate * photos.are_photographs
+        self._pose_rates[at.TURN : at.TURN + 3] = recipe.turn_rate
+        self._pose_rates[at.SHIFT : at.SHIFT + 3] = recipe.shift_rate * positions.std(axis=0).mean()
+        self._change, self._drift = torch.zeros_like(self.corrections), device.zeros(6)
         self._optimiser, self._drift_optimiser = Adam(self._change), Adam(self._drift)
-        self._drift_rate = recipe.drift_rate * refine_poses
+        self._drift_rate = recipe.drift_rate
         self._circling = _circling(field, photos.cameras).to(device.place)
-        self._rates = torch.from_numpy(rates).to(device.place)
         self._common_motions = _common_motions(field, photos.cameras).to(device.place)
         self._axes = torch.eye(3, device=device.place)
+
+    @property
+    def is_learning(self) -> bool:
+        return self.learns_poses or self._learns_gains
 
     def camera_table(self, placement: Placement) -> Tensor:
         """A table that `learn` keeps up to date."""
@@ -56,13 +57,27 @@ class Calibration:
         slopes = torch.zeros_like(self.corrections).index_add_(0, cameras, slopes)
         slopes[:, at.SHIFT : at.SHIFT + 3] /= self._cell_size
         change = self._change.zero_().view(-1)
-        self._optimiser.step(slopes, pace * self._rates)
+        self._optimiser.step(slopes, pace * self._gain_rates + self.pose_pace * self._pose_rates)
         change -= self._common_motions @ (change @ self._common_motions)
         self._drift.zero_()
-        self._drift_optimiser.step(slopes.view(-1) @ self._circling, pace * self._drift_rate)
+        self._drift_optimiser.step(
+            slopes.view(-1) @ self._circling, self.pose_pace * self._drift_rate
+        )
         self.corrections.view(-1).add_(change + self._circling @ self._drift)
         if self.learns_poses:
             self._move_cameras()
+
+    def motion(self) -> Floats:
+        """The small rigid motion that best takes the given positions to the corrected ones."""
+        positions = np.array([camera.position for camera in self._cameras])
+        shifts = self.corrections[:, at.SHIFT : at.SHIFT + 3].cpu().numpy()
+        centre, spread = positions.mean(axis=0), positions.std(axis=0).mean() or 1.0
+        basis = _rigid_shifts(positions).reshape(-1, 6)
+        shift, turn = np.linalg.lstsq(basis, shifts.ravel(), rcond=1e-2)[0].reshape(2, 3)
+        skew, motion = np.cross(np.eye(3), turn / spread), np.eye(4)
+        motion[:3, :3] += skew + skew @ skew / 2
+        motion[:3, 3] = centre + shift - motion[:3, :3] @ centre
+        return motion
 
     def _move_cameras(self) -> None:
         turns = self.corrections[:, None, at.TURN : at.TURN + 3]
@@ -73,13 +88,21 @@ class Calibration:
         self._table[:, at.POSITION : at.FOCAL] = self._given[:, at.POSITION : at.FOCAL] + shifts
 
 
+def _rigid_shifts(positions: Floats) -> Floats:
+    """(cameras, 3, 6): how each moves when all shift along an axis, or turn about one."""
+    offsets = (positions - positions.mean(axis=0)) / (positions.std(axis=0).mean() or 1.0)
+    turning = np.cross(np.eye(3), offsets[:, None]).swapaxes(1, 2)
+    return np.concatenate([np.broadcast_to(np.eye(3), turning.shape), turning], axis=2)
+
+
 def _circling(field: Field, cameras: list[Camera]) -> Tensor:
-    """Columns of the corrections that shift every camera by a pixel, still facing its subject."""
-    columns = np.zeros((len(cameras), at.CORRECTIONS, 3))
-    for rows, camera in zip(columns, cameras, strict=True):
-        rows[at.SHIFT : at.SHIFT + 3] = np.eye(3) * field.scenery.pixel_size
-        rows[at.TURN : at.TURN + 3] = np.cross(np.eye(3), camera.forward).T / camera.fx
-    return torch.from_numpy(columns).float().view(-1, 3)
+    """Columns of the corrections that move all cameras by a pixel, still facing the subject."""
+    shifts = _rigid_shifts(np.array([camera.position for camera in cameras]))
+    columns = np.zeros((len(cameras), at.CORRECTIONS, 6))
+    for rows, shift, camera in zip(columns, shifts, cameras, strict=True):
+        rows[at.SHIFT : at.SHIFT + 3] = shift * field.scenery.pixel_size
+        rows[at.TURN : at.TURN + 3] = np.cross(shift.T, camera.forward).T / camera.fx
+    return torch.from_numpy(columns).float().view(-1, 6)
 
 
 def _common_motions(field: Field, cameras: list[Camera]) -> Tensor:

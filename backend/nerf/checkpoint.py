@@ -37,6 +37,7 @@ def save_field(field: Field, path: Path) -> None:
         "corner": placement.corner.tolist(),
         "scenery": asdict(field.scenery),
         "hidden": field.hidden,
+        "motion": field.motion.tolist(),
         "marching": asdict(field.marching),
     }
     write_model(path, header, arrays)
@@ -55,10 +56,13 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
     scenery = Scenery(**header["scenery"])
     marching, hidden = Marching(**header["marching"]), int(header["hidden"])
     places, cells = stored["places"].int(), np.unpackbits(stored["cells"].numpy(), axis=1)
+    motion = np.array(header.get("motion", np.eye(4)), float).reshape(4, 4)
     sound = (
         min(x, y, z) > 0
         and x * y * z <= MAX_BRICKS
         and np.isfinite(corner).all()
+        and np.isfinite(motion).all()
+        and np.allclose(motion[:3, :3] @ motion[:3, :3].T, np.eye(3), atol=1e-2)
         and 0 < placement.cell_size < math.inf
         and 0 < scenery.pixel_size < math.inf
         and 0 < scenery.footprint < math.inf
@@ -87,7 +91,7 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
     weights, corrections = (
         stored[key].float().to(device.place) for key in ("decoder", "corrections")
     )
-    return Field(grid, weights, hidden, marching, scenery, corrections)
+    return Field(grid, weights, hidden, marching, scenery, corrections, motion)
 
 
 def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:

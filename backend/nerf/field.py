@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,24 +54,25 @@ class Field:
         marching: Marching,
         scenery: Scenery,
         corrections: Tensor,
+        motion: Floats | None = None,
     ) -> None:
         self.grid, self.weights, self.hidden = grid, weights, hidden
         self.marching, self.scenery = marching, scenery
         self.corrections = corrections  # of the training cameras, for training further
+        self.motion = np.eye(4) if motion is None else motion  # see `Calibration.motion`
         self.device, self.bounds, self._reach = grid.device, grid.bounds, grid.reach
         self._canvas: Canvas | None = None
 
     def with_grid(self, grid: SparseGrid) -> Field:
-        return Field(grid, self.weights, self.hidden, self.marching, self.scenery, self.corrections)
-
-    def without_drift(self) -> Field:
-        """The same values, placed so that the corrected cameras are on average where they were."""
-        grid, corrections = copy.copy(self.grid), self.corrections.clone()
-        shifts = corrections[:, at.SHIFT : at.SHIFT + 3]
-        drift = shifts.mean(dim=0)
-        shifts -= drift
-        grid.placement = replace(grid.placement, corner=grid.placement.corner - drift.cpu().numpy())
-        return Field(grid, self.weights, self.hidden, self.marching, self.scenery, corrections)
+        return Field(
+            grid,
+            self.weights,
+            self.hidden,
+            self.marching,
+            self.scenery,
+            self.corrections,
+            self.motion,
+        )
 
     def knobs(self) -> Tensor:
         knobs = self.marching.knobs(self.device)
@@ -85,6 +85,7 @@ class Field:
     def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:
         factor = rays_across_pixel(camera, self.bounds, self.scenery.footprint) if antialias else 1
         camera = camera.resized(camera.width * factor, camera.height * factor)
+        camera = replace(camera, camera_to_world=self.motion @ camera.camera_to_world)
         box = self._reach if crop is None else np.clip(crop, *self._reach)
         if self._canvas is None or self._canvas.size != (camera.width, camera.height):
             self._canvas = Canvas(self.grid, self.weights, self.hidden, self.knobs(), camera)

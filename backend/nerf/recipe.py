@@ -55,7 +55,8 @@ class Recipe:
     # Cameras.
     exposure_rate: float = 2e-4
     turn_rate: float = 6e-4  # radians
-    shift_rate: float = 5e-5  # of the cameras' spread
+    shift_rate: float = 1.5e-5  # of the cameras' spread
+    poses_until: float = 0.55  # their rates fall to zero, so that the field can settle on them
     drift_rate: float = 0.02  # pixels; see `Calibration`
     pose_slack_rad: float = 0.015  # how wrong a pose may be, if poses are refined
 

@@ -54,6 +54,7 @@ class Trainer:
         recipe = recipe.for_whole_scenes() if photos.is_whole_scene else recipe
         self._device, self._photos, self._budget, self._recipe = device, photos, budget, recipe
         self._rays_per_second = device.typical_rays_per_second * device.threads
+        self._refines_poses = refine_poses
         slack_rad = recipe.pose_slack_rad * refine_poses
         self._field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
         self._settled_rays: float = budget.earlier_rays
@@ -69,7 +70,9 @@ class Trainer:
 
     @property
     def field(self) -> Field:
-        return self._field.without_drift() if self._calibration.learns_poses else self._field
+        if self._refines_poses:
+            self._field.motion = self._calibration.motion()
+        return self._field
 
     def steps(self) -> Generator[None, None, None]:
         budget, recipe = self._budget, self._recipe
@@ -80,6 +83,7 @@ class Trainer:
             all_rays = self._settled_rays + self._expected_rays()
             # A short resumed run must not shake loose more than it has time to settle again.
             top_pace = self._expected_rays() / all_rays
+            self._calibration.learns_poses &= budget.share < recipe.poses_until
             stepper = Stepper(
                 self._field,
                 self._sampler,
@@ -93,7 +97,11 @@ class Trainer:
             began = budget.seconds
             with self._device.own_threads():
                 while not self._is_time_to_rebuild(stepper, end):
-                    stepper.step(top_pace * self._pace())
+                    pace = top_pace * self._pace()
+                    if self._refines_poses:
+                        left = max(1 - budget.share / recipe.poses_until, 0)
+                        self._calibration.pose_pace.fill_(pace * left)
+                    stepper.step(pace)
                     budget.steps += 1
                     budget.rays += stepper.batch
                     yield

@@ -2,7 +2,6 @@ import csv
 import json
 import shutil
 import sys
-import threading
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -80,7 +79,7 @@ def test_frame_time_leaves_out_loading_and_scoring(run, ball, monkeypatch):
         return render(camera)
 
     def slow_score(self, view, frame):
-        assert threading.current_thread() is threading.main_thread()
+        assert now[0] >= 5 * 10.5  # five views have had both of their timed renders
         now[0] += 100
         return score(self, view, frame)
 

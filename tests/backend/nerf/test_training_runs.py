@@ -195,8 +195,7 @@ def test_refinement_finds_the_errors_in_the_poses(ball_scene, tmp_path):
     api.train(dataset, tmp_path / "run", steps=250, refine_poses=True)
     turns = field_of(tmp_path / "run").corrections[:, at.TURN : at.TURN + 3].numpy()
     assert np.linalg.norm(turns + errors) < 0.75 * np.linalg.norm(errors)
-    shifts = field_of(tmp_path / "run").corrections[:, at.SHIFT : at.SHIFT + 3]
-    assert shifts.mean(dim=0).abs().max() < 1e-6  # the saved field is in the given cameras' frame
+    assert scores(tmp_path / "run")["psnr"] > 32
 
 
 def test_downscaled_training_is_scored_at_that_size_and_says_so(trained_ball, tmp_path):
