@@ -181,6 +181,16 @@ def total_effect(ray: int, traces: Traces, coarse_slope: Any, fine_slope: Any) -
     )
 
 
+@jitable
+def coarse_effects(grid: Grid, brick: int, slope: Any) -> Any:
+    """What each of a brick's corners would add to the loss at full weight."""
+    effects = zeros(8)
+    for corner in range(8):
+        values = load(grid.coarse, grid.coarse_rows[brick, corner] * COARSE_WIDTH, COARSE_WIDTH)
+        effects = with_lane(effects, corner, total(values * slope))
+    return effects
+
+
 def backpropagate(
     ray: int,
     grid: Grid,
@@ -238,11 +248,7 @@ def backpropagate(
     while sample < count:
         # Samples in one brick share their coarse rows, which are read and written once for all.
         brick = i32(traces.samples[ray, sample, at.BRICK_ID])
-        effects, shares = zeros(8), zeros(8)
-        for corner in range(8):
-            offset = grid.coarse_rows[brick, corner] * COARSE_WIDTH
-            effect = total(load(grid.coarse, offset, COARSE_WIDTH) * coarse_slope)
-            effects = with_lane(effects, corner, effect)
+        effects, shares = coarse_effects(grid, brick, coarse_slope), zeros(8)
         while sample < count and i32(traces.samples[ray, sample, at.BRICK_ID]) == brick:
             record = (ray * traces.samples.shape[1] + sample) * SAMPLE_COLUMNS
             fine = load(traces.samples, record, FINE_WIDTH)

@@ -6,17 +6,17 @@ from typing import Any
 
 from . import layout as at
 from .contraction import contract
-from .interpolation import Point, along, blend_coarse, blend_fine, cell_of, triple
-from .lanes import lane, load, total, with_lane
+from .interpolation import Point, along, cell_of, coarse_weights, fine_row, fine_weights, triple
+from .lanes import lane, load, total, with_lane, zeros
 from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, ONE, ZERO, Array, Grid, Traces, i32, jitable
-from .marching import total_effect
+from .marching import coarse_effects, total_effect
 
 
 @jitable
-def _effect(grid: Grid, brick: int, cell: Point, place: Point, fine: Any, coarse: Any) -> Any:
+def _effect(grid: Grid, cell: Point, place: Point, fine: Any, coarse: Any) -> Any:
+    """Blends the effects of a cell's corners and of its brick's."""
     point = contract(grid.core, place)
-    effect = total(blend_fine(grid, brick, point, cell) * fine)
-    return effect + total(blend_coarse(grid, brick, point, cell) * coarse)
+    return total(fine_weights(point, cell) * fine + coarse_weights(point, cell) * coarse)
 
 
 def pose_slopes(
@@ -31,26 +31,33 @@ def pose_slopes(
     fine_slope = load(slopes, ray * FEATURES + at.OPACITY, FINE_WIDTH)
     force = moment = (ZERO, ZERO, ZERO)
     transmittance, behind = ONE, total_effect(ray, traces, coarse_slope, fine_slope)
+    effects, previous = zeros(8), i32(-1)
     for sample in range(traces.counts[ray]):
         distance = traces.samples[ray, sample, at.DISTANCE]
         weight = transmittance * traces.samples[ray, sample, at.ALPHA]
         transmittance -= weight
         x, y, z = place = along(origin, direction, distance)
         brick = i32(traces.samples[ray, sample, at.BRICK_ID])
-        cell = cell_of(contract(grid.core, place))
-        record = load(
-            traces.samples, (ray * traces.samples.shape[1] + sample) * at.SAMPLE_COLUMNS, FINE_WIDTH
-        )
-        effect = total(blend_coarse(grid, brick, contract(grid.core, place), cell) * coarse_slope)
+        point = contract(grid.core, place)
+        cell = cell_of(point)
+        if brick != previous:
+            effects, previous = coarse_effects(grid, brick, coarse_slope), brick
+        offset = (ray * traces.samples.shape[1] + sample) * at.SAMPLE_COLUMNS
+        record = load(traces.samples, offset, FINE_WIDTH)
+        effect = total(coarse_weights(point, cell) * effects)
         effect += total(with_lane(record, 0, ONE) * fine_slope)
         behind -= weight * effect
         density_slope = lane(record, 0) * (transmittance * effect - behind)
-        coarse, fine = coarse_slope * weight, with_lane(fine_slope * weight, 0, density_slope)
-        here = _effect(grid, brick, cell, place, fine, coarse)
+        row_slope = with_lane(fine_slope * weight, 0, density_slope)
+        fine, coarse = zeros(8), effects * weight
+        for corner in range(8):
+            values = load(grid.fine, fine_row(grid, brick, cell, corner) * FINE_WIDTH, FINE_WIDTH)
+            fine = with_lane(fine, corner, total(values * row_slope))
+        here = _effect(grid, cell, place, fine, coarse)
         slope = (
-            _effect(grid, brick, cell, (x + ONE, y, z), fine, coarse) - here,
-            _effect(grid, brick, cell, (x, y + ONE, z), fine, coarse) - here,
-            _effect(grid, brick, cell, (x, y, z + ONE), fine, coarse) - here,
+            _effect(grid, cell, (x + ONE, y, z), fine, coarse) - here,
+            _effect(grid, cell, (x, y + ONE, z), fine, coarse) - here,
+            _effect(grid, cell, (x, y, z + ONE), fine, coarse) - here,
         )
         force = along(force, slope, ONE)
         moment = along(moment, slope, distance + rays[ray, at.OFFSET])

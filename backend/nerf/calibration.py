@@ -27,7 +27,9 @@ class Calibration:
         device = field.device
         self._cameras, self._place = photos.cameras, device.place
         self.learns_poses, self._learns_gains = refine_poses, photos.are_photographs
-        self.pose_pace = device.zeros(1)  # scales the rates of poses
+        self._pose_pace = device.zeros(1)
+        focal_px = np.median([camera.fx for camera in photos.cameras])
+        self._calm_share = min(recipe.calm_turn_px / focal_px / recipe.turn_rate, 1)
         self.corrections = field.corrections
         positions = np.array([camera.position for camera in photos.cameras])
         self._gain_rates, self._pose_rates = device.zeros(2, at.CORRECTIONS)
@@ -45,6 +47,10 @@ class Calibration:
     def is_learning(self) -> bool:
         return self.learns_poses or self._learns_gains
 
+    def pace_poses(self, pace: float, left: float) -> None:
+        """`left` falls from 1 to 0. Large steps find the poses, but blur the field."""
+        self._pose_pace.fill_(pace * left * max(left**2, self._calm_share))
+
     def camera_table(self, placement: Placement) -> Tensor:
         """A table that `learn` keeps up to date."""
         self._given = placement.camera_table(self._cameras).to(self._place)
@@ -57,11 +63,11 @@ class Calibration:
         slopes = torch.zeros_like(self.corrections).index_add_(0, cameras, slopes)
         slopes[:, at.SHIFT : at.SHIFT + 3] /= self._cell_size
         change = self._change.zero_().view(-1)
-        self._optimiser.step(slopes, pace * self._gain_rates + self.pose_pace * self._pose_rates)
+        self._optimiser.step(slopes, pace * self._gain_rates + self._pose_pace * self._pose_rates)
         change -= self._common_motions @ (change @ self._common_motions)
         self._drift.zero_()
         self._drift_optimiser.step(
-            slopes.view(-1) @ self._circling, self.pose_pace * self._drift_rate
+            slopes.view(-1) @ self._circling, self._pose_pace * self._drift_rate
         )
         self.corrections.view(-1).add_(change + self._circling @ self._drift)
         if self.learns_poses:
@@ -108,11 +114,12 @@ def _circling(field: Field, cameras: list[Camera]) -> Tensor:
 def _common_motions(field: Field, cameras: list[Camera]) -> Tensor:
     """Orthonormal columns of the corrections that a change to the whole scene would make up for."""
     offsets = np.array([camera.position for camera in cameras]) - field.bounds.mean(axis=0)
+    squares = np.square(offsets).sum(axis=1, keepdims=True).clip(1e-12)  # a panorama's are 0
     motions: list[tuple[int, np.ndarray]] = [(at.SHIFT, offsets)]
     for axis in np.eye(3):
         motions += [(at.GAIN, axis), (at.SHIFT, axis), (at.SHIFT, np.cross(axis, offsets))]
         # The cameras could also all turn to follow a subject that moves.
-        motions.append((at.TURN, np.cross(axis, offsets) / (offsets**2).sum(1, keepdims=True)))
+        motions.append((at.TURN, np.cross(axis, offsets) / squares))
     columns = np.zeros((len(cameras), at.CORRECTIONS, len(motions)))
     for index, (first, motion) in enumerate(motions):
         columns[:, first : first + 3, index] = motion

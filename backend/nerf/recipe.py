@@ -55,6 +55,7 @@ class Recipe:
     # Cameras.
     exposure_rate: float = 2e-4
     turn_rate: float = 6e-4  # radians
+    calm_turn_px: float = 0.15  # the rate soon falls to this, if it is more
     shift_rate: float = 1.5e-5  # of the cameras' spread
     poses_until: float = 0.55  # their rates fall to zero, so that the field can settle on them
     drift_rate: float = 0.02  # pixels; see `Calibration`

@@ -100,7 +100,7 @@ class Trainer:
                     pace = top_pace * self._pace()
                     if self._refines_poses:
                         left = max(1 - budget.share / recipe.poses_until, 0)
-                        self._calibration.pose_pace.fill_(pace * left)
+                        self._calibration.pace_poses(pace, left)
                     stepper.step(pace)
                     budget.steps += 1
                     budget.rays += stepper.batch

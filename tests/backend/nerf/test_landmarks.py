@@ -39,3 +39,18 @@ def test_a_forward_facing_capture_is_found_by_its_features_and_learned(tmp_path)
 
 def test_a_blank_wall_has_no_landmarks(tmp_path):
     assert find_landmarks(read_dataset(forward_facing_capture(tmp_path, 0)).splits["train"]) is None
+
+
+def test_a_panorama_has_no_landmarks_and_still_trains(tmp_path):
+    frames = []
+    for index, turn in enumerate(np.radians(np.arange(0, 360, 20))):
+        pose = look_at(np.zeros(3), np.array([np.cos(turn), np.sin(turn), 0]))
+        camera = Camera(32, 32, 30.0, 30.0, 16.0, 16.0, pose)
+        rays = camera.unproject(camera.pixel_centres(), np.ones(1))
+        colour = 0.5 + 0.4 * np.sin(4 * rays / np.linalg.norm(rays, axis=2, keepdims=True))
+        write_png(tmp_path / f"dataset/{index:02}.png", colour)
+        frames.append({"file_path": f"{index:02}.png", "transform_matrix": pose.tolist()})
+    (tmp_path / "dataset/transforms.json").write_text(json.dumps({"fl_x": 30.0, "frames": frames}))
+    assert find_landmarks(read_dataset(tmp_path / "dataset").splits["train"]) is None
+    api.train(tmp_path / "dataset", tmp_path / "run", steps=250)
+    assert api.compare(tmp_path / "run")["methods"]["fast"]["psnr"] > 25

@@ -193,7 +193,9 @@ def test_refinement_finds_the_errors_in_the_poses(ball_scene, tmp_path):
 
     dataset = ball_scene().write(tmp_path / "dataset", spoil=turn)
     api.train(dataset, tmp_path / "run", steps=250, refine_poses=True)
-    turns = field_of(tmp_path / "run").corrections[:, at.TURN : at.TURN + 3].numpy()
+    field = field_of(tmp_path / "run")
+    shared = Rotation.from_matrix(field.motion[:3, :3]).as_rotvec()  # which every camera is given
+    turns = field.corrections[:, at.TURN : at.TURN + 3].numpy() - shared
     assert np.linalg.norm(turns + errors) < 0.75 * np.linalg.norm(errors)
     assert scores(tmp_path / "run")["psnr"] > 32
 
