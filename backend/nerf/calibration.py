@@ -28,8 +28,6 @@ class Calibration:
         self._cameras, self._place = photos.cameras, device.place
         self.learns_poses, self._learns_gains = refine_poses, photos.are_photographs
         self._pose_pace = device.zeros(1)
-        focal_px = np.median([camera.fx for camera in photos.cameras])
-        self._calm_share = min(recipe.calm_turn_px / focal_px / recipe.turn_rate, 1)
         self.corrections = field.corrections
         positions = np.array([camera.position for camera in photos.cameras])
         self._gain_rates, self._pose_rates = device.zeros(2, at.CORRECTIONS)
@@ -49,7 +47,7 @@ class Calibration:
 
     def pace_poses(self, pace: float, left: float) -> None:
         """`left` falls from 1 to 0. Large steps find the poses, but blur the field."""
-        self._pose_pace.fill_(pace * left * max(left**2, self._calm_share))
+        self._pose_pace.fill_(pace * left**2)
 
     def camera_table(self, placement: Placement) -> Tensor:
         """A table that `learn` keeps up to date."""

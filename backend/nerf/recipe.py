@@ -55,9 +55,9 @@ class Recipe:
     # Cameras.
     exposure_rate: float = 2e-4
     turn_rate: float = 6e-4  # radians
-    calm_turn_px: float = 0.15  # the rate soon falls to this, if it is more
-    shift_rate: float = 1.5e-5  # of the cameras' spread
+    shift_rate: float = 5e-5  # of the cameras' spread
     poses_until: float = 0.55  # their rates fall to zero, so that the field can settle on them
+    most_pose_steps: int = 900  # in more, poses and field bend together and leave the true frame
     drift_rate: float = 0.02  # pixels; see `Calibration`
     pose_slack_rad: float = 0.015  # how wrong a pose may be, if poses are refined
 

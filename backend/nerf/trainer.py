@@ -83,7 +83,7 @@ class Trainer:
             all_rays = self._settled_rays + self._expected_rays()
             # A short resumed run must not shake loose more than it has time to settle again.
             top_pace = self._expected_rays() / all_rays
-            self._calibration.learns_poses &= budget.share < recipe.poses_until
+            self._calibration.learns_poses &= self._left_for_poses() > 0
             stepper = Stepper(
                 self._field,
                 self._sampler,
@@ -99,8 +99,7 @@ class Trainer:
                 while not self._is_time_to_rebuild(stepper, end):
                     pace = top_pace * self._pace()
                     if self._refines_poses:
-                        left = max(1 - budget.share / recipe.poses_until, 0)
-                        self._calibration.pace_poses(pace, left)
+                        self._calibration.pace_poses(pace, self._left_for_poses())
                     stepper.step(pace)
                     budget.steps += 1
                     budget.rays += stepper.batch
@@ -132,6 +131,11 @@ class Trainer:
         rising = (self._budget.steps - self._first_step + 1) / _WARM_UP_STEPS
         falling = (1 - self._budget.share) / (1 - self._recipe.hold)
         return max(min(rising, falling, 1.0), 0.0)
+
+    def _left_for_poses(self) -> float:
+        budget, recipe = self._budget, self._recipe
+        used = max(budget.share / recipe.poses_until, budget.steps / recipe.most_pose_steps)
+        return max(1 - used, 0.0)
 
     def _expected_rays(self) -> float:
         budget = self._budget
