@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from .backend.core.errors import NerfLabError
-from .backend.core.extract_settings import ExtractSettings
+from .backend.core.extract_settings import FILES, ExtractSettings
 from .backend.core.improve_settings import ImproveSettings
-from .backend.core.method import IMAGE_BASED_METHODS, Method
+from .backend.core.method import IMAGE_BASED_METHODS, Method, method_names
 from .backend.core.monitor import SILENT, Monitor
 from .backend.core.outputs import check_output
 from .backend.core.resuming import claimed_run
@@ -144,7 +144,7 @@ def compare(
 
     others = [with_runs] if isinstance(with_runs, PathLike) else with_runs
     runs = [Run.open(_path(each)) for each in (run, *others)]
-    names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
+    names = method_names(methods) if isinstance(methods, str) else methods
 
     def open_method(run: Run, name: str | None) -> Method:
         return _open_method(run, device, name)
@@ -182,7 +182,7 @@ def batch(
 def extract(run: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
     """Write a run's point cloud, surface mesh and OpenVDB volume."""
     from .backend.core.jobs import Job
-    from .backend.geometry.extraction import FILES, extract_geometry
+    from .backend.geometry.extraction import extract_geometry
     from .synthetic.launch import bpy_command
 
     checked = ExtractSettings.from_options(settings)

@@ -23,7 +23,7 @@ from .core.readers.limits import check_image_size
 
 Bytes = NDArray[np.uint8]
 
-_JPEG_SUFFIXES = (".jpg", ".jpeg")
+JPEG_SUFFIXES = (".jpg", ".jpeg")
 _BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
 # Pillow goes by content, and would hand PostScript named as an image to Ghostscript to run.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
@@ -56,7 +56,7 @@ def read_rgba8(path: Path) -> Bytes:
     with _decoding(path):
         if path.suffix.lower() == ".exr":
             return to_bytes(_exr_colour(path))
-        if path.suffix.lower() in _JPEG_SUFFIXES and (rgba := _strict_jpeg(path)) is not None:
+        if path.suffix.lower() in JPEG_SUFFIXES and (rgba := _strict_jpeg(path)) is not None:
             return rgba
         with _open(path) as image:
             if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
@@ -166,7 +166,7 @@ def _read_values(path: Path) -> NDArray[Any]:
 
 
 def _read_mask(path: Path) -> NDArray[np.bool_]:
-    if path.suffix.lower() in _JPEG_SUFFIXES:  # its black is never quite 0
+    if path.suffix.lower() in JPEG_SUFFIXES:  # its black is never quite 0
         return _read_values(path) > 127
     return (_read_values(path) > 0) | read_rgba8(path)[..., :3].any(axis=-1)
 

@@ -47,9 +47,7 @@ def plot_cameras(dataset: Dataset, path: Path) -> None:
 
 def _frustum(camera: Camera, length: float) -> np.ndarray:
     """One stroke, ending with NaN to lift the pen."""
-    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [camera.width, camera.height]
-    x, y = ((corners - [camera.cx, camera.cy]) / [camera.fx, -camera.fy]).T
-    rays = np.column_stack([x, y, -np.ones(4)]) @ camera.rotation.T
+    rays = camera.undistorted().corners() - camera.position
     rays *= length / np.linalg.norm(rays, axis=1).max()
     points = camera.position + np.vstack([np.zeros(3), rays])
     return np.vstack([points[_FRUSTUM_STROKE], np.full(3, np.nan)])

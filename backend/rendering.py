@@ -50,14 +50,11 @@ def render_each(
     results = []
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(_WRITERS) as pool:
-        for done, view in enumerate(views):
-            monitor.raise_if_stopped()
-            monitor.progress(stage, done, len(views))
+        for view in monitor.each(views, stage):
             pending.append(pool.submit(finish, view, render(view.camera)))
             if len(pending) > _WRITERS:
                 results.append(pending.popleft().result())
         results += [future.result() for future in pending]
-    monitor.progress(stage, len(views), len(views))
     return results
 
 

@@ -83,8 +83,7 @@ class ViewServer:
             return
         scale = math.sqrt(self._piece_pixels / (camera.width * camera.height))
         if scale < 1:
-            small = camera.resized(*(math.ceil(n * scale) for n in (camera.width, camera.height)))
-            send(False, self._render(small, crop, kind))
+            send(False, self._render(camera.scaled(scale), crop, kind))
             rested = time.monotonic() + _REST_SECONDS
             while time.monotonic() < rested:
                 yield False

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..backend.core.dataset import SPLITS
 from ..backend.core.errors import NerfLabError
-from ..backend.core.method import IMAGE_BASED_METHODS
+from ..backend.core.method import IMAGE_BASED_METHODS, method_names
 from ..backend.core.options import Settings, option
 from ..backend.core.readers.files import portable
 from ..backend.core.train_settings import BUDGET_SETTINGS, TrainSettings
@@ -156,7 +156,7 @@ def _merged(section: str, shared: Options, own: Options) -> Options:
 
 def _check_methods(compare: Options, trained: str) -> None:
     available = (trained, *IMAGE_BASED_METHODS)
-    for name in compare.get("methods", "").replace(",", " ").split():
+    for name in method_names(compare.get("methods", "")):
         if name not in available:
             raise NerfLabError(
                 f"[compare]: methods has {name!r}; choose from {', '.join(available)}."

@@ -18,6 +18,7 @@ from ..backend.core.monitor import Monitor
 from ..backend.core.readers import read_dataset
 from ..backend.core.readers.files import IMAGE_SUFFIXES
 from ..backend.core.resuming import view_checksums
+from ..backend.photogrammetry.folders import is_bare_photo_folder
 
 _TILE_TOKEN = re.compile("<UDIM>|<UVTILE>")
 
@@ -49,8 +50,6 @@ def digest_cameras(views: Iterable[View]) -> str:
 
 
 def digest_dataset(path: Path, monitor: Monitor) -> str:
-    from ..backend.poses_from_photos import is_bare_photo_folder
-
     if is_bare_photo_folder(path):
         files = sorted([*path.glob("*"), *path.glob("images/*")])
         return digest_files((f for f in files if f.suffix.lower() in IMAGE_SUFFIXES), monitor)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from .. import api
+from ..backend.core.dataset import TRAIN_FILE
 from ..backend.core.errors import NerfLabError
 from ..backend.core.folders import read_json
 from ..backend.core.jobs import Job
@@ -24,8 +25,6 @@ from .scene_folder import SceneFolder
 from .table import SCORES
 
 _SURVEY_TASK = "synthetic.blender.linked_files:survey_scene"
-_LAST_EXPORTED_FILE = "transforms_train.json"
-_SCORES_FILE = "scores.json"
 
 
 def prepare_export(source: str, folder: str, options: Options, monitor: Monitor) -> Options:
@@ -40,7 +39,7 @@ def prepare_export(source: str, folder: str, options: Options, monitor: Monitor)
         options = options | {"poses": digest_cameras(cameras)}
     place.claim("export", place.dataset, {"scene": survey["digest"], "settings": options}, monitor)
     return {
-        "complete": (place.dataset / _LAST_EXPORTED_FILE).is_file(),
+        "complete": (place.dataset / TRAIN_FILE).is_file(),
         "gpu": survey["gpu"] or settings.engine == "eevee",
     }
 
@@ -72,12 +71,13 @@ def train(source: str, folder: str, options: Options, monitor: Monitor) -> Optio
 def compare(folder: str, options: Options, device: str, monitor: Monitor) -> Options:
     """Each method's mean scores, and the report's path from the scene's folder."""
     place = SceneFolder(Path(folder))
-    output = place.run / "compare" / CompareSettings.from_options(options).split
-    scores_file = output / _SCORES_FILE
+    run = Run.open(place.run)
+    scores_file = run.scores_path(CompareSettings.from_options(options).split)
+    output = scores_file.parent
 
     def state() -> Options:
         # With the scores themselves, since `nerflab compare` may have written over them.
-        files = digest_files([Run.open(place.run).model_path, scores_file], monitor)
+        files = digest_files([run.model_path, scores_file], monitor)
         return {"dataset": place.recall("train")["dataset"], "settings": options, "files": files}
 
     if place.recall("compare") != state():

@@ -11,10 +11,11 @@ from defusedcsv import csv
 from tabulate import tabulate
 
 from ..backend.core.folders import replacing, write_json
+from ..backend.evaluation import figures
 
 TABLE_FORMAT = 1
 TABLE_FILES = ("results.csv", "results.json")
-SCORES = ("psnr", "ssim", "flip", "lpips", "depth_error", "coverage")
+SCORES = tuple(figure.key for figure in figures.SCORES)
 _COLUMNS = ("scene", "status", "method", *SCORES, "steps", "training_seconds", "report", "error")
 _NUMBER_FORMATS = {"psnr": ".2f", "steps": ",", "training_seconds": ".1f"}
 _NUMERIC = re.compile(r"[\d .,+-]+(e\d+)?", re.I)

@@ -18,9 +18,9 @@ from pathlib import Path
 
 def build(folder, triangles):
     import bpy
+    from nerflab.synthetic.blender.lighting import add_studio_light
     from nerflab.synthetic.blender.loading import start_empty
     from nerflab.synthetic.blender.modelling import plain
-    from nerflab.synthetic.blender.shading import add_studio_light
 
     start_empty()
     around = round(triangles**0.5)

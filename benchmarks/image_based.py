@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+from nerflab.backend.core.closeness import Poses
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.evaluation.metrics import on_white, psnr
-from nerflab.backend.ibr.closeness import Poses
 from nerflab.backend.images import load_rgba8
 from nerflab.backend.methods import open_image_based
 

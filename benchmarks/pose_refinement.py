@@ -11,7 +11,6 @@ import numpy as np
 from nerflab import api
 from nerflab.backend.core.folders import write_json
 from nerflab.backend.core.readers import read_dataset
-from scipy.spatial.transform import Rotation
 from training import score
 
 
@@ -22,13 +21,8 @@ def disturbed(dataset, folder, degrees):
         frames = []
         for view in views:
             camera, axis = view.camera, rng.normal(size=3)
-            turn = axis / np.linalg.norm(axis) * degrees * (split == "train")
-            pose = camera.camera_to_world.copy()
-            pose[:3, :3] = Rotation.from_rotvec(turn, degrees=True).as_matrix() @ camera.rotation
-            lens = {"fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx, "cy": camera.cy}
-            frames.append(
-                {"file_path": str(view.image_path), "transform_matrix": pose.tolist(), **lens}
-            )
+            turn = axis / np.linalg.norm(axis) * np.radians(degrees) * (split == "train")
+            frames.append(camera.moved(np.r_[turn, 0, 0, 0]).to_frame(str(view.image_path)))
         write_json(folder / f"transforms_{split}.json", {"frames": frames})
     return folder
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..backend.core.camera import Camera, Floats
 from . import connection
-from .placement import Placement, scene_camera
+from .placement import Placement
+from .projections import scene_camera
 
 _NO_HIT_DEPTH = 1e10  # as in Cycles, so that the two depth passes combine
 _POLL_SECONDS = 0.005

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..backend.core.camera import Camera, Floats
+from ..backend.core.dataset import TRAIN_FILE
 from ..backend.core.errors import NerfLabError
 from ..backend.core.folders import read_json
 
@@ -20,7 +21,7 @@ class Origin:
 
 
 def origin_of(dataset: Path) -> Origin:
-    record = (dataset if dataset.is_dir() else dataset.parent) / "transforms_train.json"
+    record = (dataset if dataset.is_dir() else dataset.parent) / TRAIN_FILE
     return _read(record, record.stat().st_mtime_ns) if record.is_file() else Origin()
 
 

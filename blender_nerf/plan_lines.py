@@ -35,6 +35,4 @@ def plan_lines(context: Any) -> dict[str, Floats]:
 
 
 def _frustum_lines(camera: Camera, length: float) -> Floats:
-    pixels = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [camera.width, camera.height]
-    corners = camera.unproject(pixels, np.full(4, length))
-    return np.vstack([camera.position, corners])[_FRUSTUM_EDGES]
+    return np.vstack([camera.position, camera.corners(length)])[_FRUSTUM_EDGES]

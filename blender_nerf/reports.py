@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ..backend.core.jobs import NO_WINDOW
+
 _written: dict[Path, tuple[Path, tuple[int, int] | None]] = {}  # by run folder
 
 
@@ -25,7 +27,7 @@ def open_in_browser(report: Path) -> None:
         [sys.executable, "-I", "-m", "webbrowser", report.as_uri()],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        creationflags=NO_WINDOW,
     )
 
 

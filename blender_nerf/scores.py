@@ -9,8 +9,9 @@ from typing import Any
 import bpy
 
 from ..backend.core.camera import Camera, Floats
+from ..synthetic.blender.subject import RESULT_MARK
 from . import screen, thumbnails
-from .importers import RESULT_MARK, new_collection
+from .importers import new_collection
 from .importers.views import add_view_camera, reach_of, shows
 from .origin import moved
 from .pixels import read_pixels

@@ -11,7 +11,8 @@ from gpu_extras.presets import draw_texture_2d
 from ..backend.core.errors import NerfLabError
 from ..backend.core.view_files import Kind
 from . import connection
-from .placement import Placement, behind, camera_from_projection
+from .placement import Placement
+from .projections import behind, camera_from_projection
 from .view_client import ViewClient
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backend.core.camera import Floats
+from ..backend.core.camera import FLIP_Y_AND_Z, Floats
 from ..backend.core.folders import replacing
 from .plan import Plan
 from .points import Points
@@ -17,7 +17,6 @@ from .transforms import COLOUR
 # Not at the root, where it would make 3DGS ignore the JSON files.
 MODEL_FOLDER = "colmap/sparse/0"
 _PINHOLE = 1
-_BLENDER_TO_COLMAP_AXES = np.diag([1.0, -1.0, -1.0])
 _OBSERVATION = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])
 _POINT = np.dtype(
     [
@@ -44,7 +43,7 @@ def write_colmap(out: Path, plan: Plan, points: Points) -> None:
         camera = plan.dataset_camera(shot)
         lens = (camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
         lens_id = lenses.setdefault(lens, len(lenses) + 1)
-        rotation = _BLENDER_TO_COLMAP_AXES @ camera.rotation.T
+        rotation = np.diag(FLIP_Y_AND_Z) @ camera.rotation.T
         pose = (*_quaternion(rotation), *(-rotation @ camera.position))
         seen = np.flatnonzero(points["shot"] == number)
         tracked["observation"][seen] = np.arange(len(seen))

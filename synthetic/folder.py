@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ..backend.core.dataset import SPLITS
+from ..backend.core.dataset import SPLITS, TRAIN_FILE
 from ..backend.core.errors import BusyError, NerfLabError
 from ..backend.core.folders import is_litter, is_vacant, locked, replacing, require_vacant
 from ..backend.core.monitor import SILENT, Monitor
@@ -48,7 +48,7 @@ def require_finished(dataset: Path) -> Record:
             f"{dataset} has no {RECORD_FILE}, so NeRF Lab did not export it and cannot render "
             "matching views. Choose a folder that export wrote."
         )
-    if not (dataset / "transforms_train.json").is_file():
+    if not (dataset / TRAIN_FILE).is_file():
         raise NerfLabError(f"{dataset} is an unfinished export. Export with resume first.")
     return record
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..backend.core.camera import Camera
+from ..backend.core.dataset import TRAIN_FILE
 from ..backend.core.errors import NerfLabError
 from .folder import require_finished, require_usable
 from .plan import unmet_need
@@ -26,7 +27,7 @@ def estimate_order(settings: ExportSettings) -> Order:
 
 
 def adding_order(dataset: Path, cameras: Sequence[Camera]) -> Order:
-    if dataset.name == "transforms_train.json":  # which the readers take for its folder
+    if dataset.name == TRAIN_FILE:  # which the readers take for its folder
         dataset = dataset.parent
     require_finished(dataset)
     if len(cameras) > MAX_VIEWS:

@@ -12,7 +12,7 @@ from ..backend.core.dataset import SPLITS
 from .settings import MAX_SIDE_PX, MIN_SIDE_PX
 
 _MILLIMETRE = 1e-3
-_LARGEST_16_BIT = 65_535
+LARGEST_16_BIT = 65_535
 _POSE_TOLERANCE = 1e-4
 
 
@@ -90,9 +90,13 @@ class Plan:
     def integer_depth_scale(self) -> float:
         """Dataset units per step of a 16-bit depth map: a thousandth, where that suits."""
         farthest = self.reach(self.bounds) * self.scale
-        if 1000 <= farthest / _MILLIMETRE <= _LARGEST_16_BIT:
+        if 1000 <= farthest / _MILLIMETRE <= LARGEST_16_BIT:
             return _MILLIMETRE
-        return float(10 ** np.ceil(np.log10(farthest / _LARGEST_16_BIT)))
+        return float(10 ** np.ceil(np.log10(farthest / LARGEST_16_BIT)))
+
+
+def has_renderable_size(camera: Camera) -> bool:
+    return all(MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in (camera.width, camera.height))
 
 
 def unmet_need(camera: Camera) -> str | None:
@@ -100,7 +104,7 @@ def unmet_need(camera: Camera) -> str | None:
     lens, pose = [camera.fx, camera.fy, camera.cx, camera.cy], camera.camera_to_world
     if camera.orthographic or any(camera.distortion):
         return "a perspective lens without distortion"
-    if not all(MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in (camera.width, camera.height)):
+    if not has_renderable_size(camera):
         return f"{MIN_SIDE_PX} to {MAX_SIDE_PX} pixels a side"
     if not (np.isfinite(lens).all() and min(camera.fx, camera.fy) > 0):
         return "a finite lens with a positive focal length"

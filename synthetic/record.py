@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..backend.core.dataset import DATASET_FORMAT
 from ..backend.core.errors import NerfLabError
 from ..backend.core.folders import read_json, write_json
 from .intent import read_intent
 from .plan import Shot
 from .settings import ExportSettings
 
-DATASET_FORMAT = 1
 # In a subfolder, because instant-ngp takes every JSON file at the root for cameras.
 RECORD_FILE = "nerflab/export.json"
 # They differ between jobs that make one dataset. The poses are recorded, but not their path.

@@ -13,10 +13,10 @@ import numpy as np
 
 from ..backend.core.camera import Camera, Floats, look_at
 from ..backend.core.dataset import SPLITS
+from ..backend.core.spreading import GOLDEN_ANGLE_RAD, directions_at, lattice
 
 Poses = dict[str, list[Floats]]
 
-GOLDEN_ANGLE_RAD = math.pi * (3 - math.sqrt(5))
 _MARGIN = 1.05
 _PHASES_TRIED = 16
 _VIEWS_COMPARED = 256
@@ -53,11 +53,11 @@ def spread_directions(
 ) -> dict[str, Floats]:
     """Fibonacci lattices, which give each view the same area of the band."""
     low, high = np.sin(elevation_rad)
-    train = _lattice(counts["train"], low, high, split_rng(seed, "train").uniform(0, math.tau))
+    train = lattice(counts["train"], low, high, split_rng(seed, "train").uniform(0, math.tau))
     directions = {"train": train}
     for split in SPLITS[1:]:
         phases = split_rng(seed, split).uniform(0, math.tau, _PHASES_TRIED)
-        tried = [_lattice(counts[split], train[0, 2], train[-1, 2], phase) for phase in phases]
+        tried = [lattice(counts[split], train[0, 2], train[-1, 2], phase) for phase in phases]
         directions[split] = min(
             tried, key=lambda each: (each[:_VIEWS_COMPARED] @ train.T).max(initial=-1)
         )
@@ -66,7 +66,7 @@ def spread_directions(
 
 def all_around(count: int) -> Floats:
     """Directions that are evenly spread over the sphere."""
-    return _lattice(count, -1, 1, split_rng(0, "train").uniform(0, math.tau))
+    return lattice(count, -1, 1, split_rng(0, "train").uniform(0, math.tau))
 
 
 def path_directions(
@@ -83,7 +83,7 @@ def path_directions(
         along = (np.arange(count) if split == "train" else held_out) / intervals
         rise = np.full(count, 0.5) if closed else along
         elevations = np.interp(rise, [0, 1], elevation_rad)
-        directions[split] = _directions(start_rad + math.tau * turns * along, elevations)
+        directions[split] = directions_at(start_rad + math.tau * turns * along, elevations)
     return directions
 
 
@@ -120,17 +120,5 @@ def grid(counts: Mapping[str, int], middle: Floats, radius: float, seed: int) ->
     return poses
 
 
-def _lattice(count: int, low: float, high: float, phase_rad: float) -> Floats:
-    heights = low + (high - low) * (np.arange(count) + 0.5) / max(count, 1)
-    return _directions(phase_rad + GOLDEN_ANGLE_RAD * np.arange(count), np.arcsin(heights))
-
-
 def _clear_of_whole(values: Floats) -> Floats:
     return np.floor(values) + 0.25 + values % 1 / 2
-
-
-def _directions(azimuth_rad: Floats, elevation_rad: Floats) -> Floats:
-    level = np.cos(elevation_rad)
-    return np.stack(
-        [level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), np.sin(elevation_rad)], 1
-    )

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..backend.core.camera import Camera
-from ..backend.core.dataset import SPLITS
+from ..backend.core.dataset import DATASET_FORMAT, SPLITS
 from ..backend.core.errors import NerfLabError
 from ..backend.core.folders import read_json, write_json
 from .plan import Plan, Shot
 from .points import POINTS_FILE
-from .record import DATASET_FORMAT
 from .settings import ExportSettings
 
 COLOUR, DEPTH, INTEGER_DEPTH = ".png", ".depth.exr", ".depth.png"

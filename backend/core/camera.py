@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 
 NO_DISTORTION = (0.0, 0.0, 0.0, 0.0, 0.0)
+DISTORTION_NAMES = ("k1", "k2", "p1", "p2", "k3")
 UNDISTORT_ITERATIONS = 12
+FLIP_Y_AND_Z = np.array([1.0, -1.0, -1.0])  # to and from the axes of OpenCV and COLMAP
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Camera:
     cx: float
     cy: float
     camera_to_world: Floats  # (4, 4), a rotation and a translation
-    distortion: tuple[float, ...] = NO_DISTORTION  # OpenCV's k1, k2, p1, p2, k3
+    distortion: tuple[float, ...] = NO_DISTORTION  # OpenCV's, as in DISTORTION_NAMES
     orthographic: bool = False
 
     @property
@@ -48,6 +50,34 @@ class Camera:
             self, width=width, height=height,
             fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y,
         )  # fmt: skip
+
+    def scaled(self, factor: float) -> Camera:
+        return self.resized(*(max(round(n * factor), 1) for n in (self.width, self.height)))
+
+    def fitted(self, longest_side: int) -> Camera:
+        return self.scaled(longest_side / max(self.width, self.height))
+
+    def strided(self, step: int) -> Camera:
+        """For `image[::step, ::step]`, in which each pixel keeps its exact ray."""
+        return replace(
+            self, width=-(-self.width // step), height=-(-self.height // step),
+            fx=self.fx / step, fy=self.fy / step,
+            cx=(self.cx - 0.5) / step + 0.5, cy=(self.cy - 0.5) / step + 0.5,
+        )  # fmt: skip
+
+    def moved(self, move: Floats) -> Camera:
+        """Turned where it stands by the rotation vector `move[:3]`, and shifted by the rest."""
+        pose = self.camera_to_world.copy()
+        pose[:3, :3], pose[:3, 3] = rotation_by(move[:3]) @ self.rotation, self.position + move[3:]
+        return replace(self, camera_to_world=pose)
+
+    def undistorted(self) -> Camera:
+        return replace(self, distortion=NO_DISTORTION)
+
+    def corners(self, depth: float = 1.0) -> Floats:
+        """(4, 3): those of the image, in order around it, as points of the world."""
+        pixels = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [self.width, self.height]
+        return self.unproject(pixels, np.full(4, depth))
 
     def pixel_centres(self) -> Floats:
         """(height, width, 2), x before y."""
@@ -76,6 +106,15 @@ class Camera:
             x, y = x * depth, y * depth
         return np.stack(np.broadcast_arrays(x, -y, -depth), -1) @ self.rotation.T + self.position
 
+    def to_frame(self, file_path: str) -> dict[str, Any]:
+        """As a transforms file lists it."""
+        return {
+            "file_path": file_path, "transform_matrix": self.camera_to_world.tolist(),
+            "w": self.width, "h": self.height,
+            "fl_x": self.fx, "fl_y": self.fy, "cx": self.cx, "cy": self.cy,
+            **dict(zip(DISTORTION_NAMES, self.distortion, strict=True)),
+        }  # fmt: skip
+
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "camera_to_world": self.camera_to_world.tolist()}
 
@@ -93,6 +132,12 @@ def lens_terms(x: Any, y: Any, k1: Any, k2: Any, p1: Any, p2: Any, k3: Any) -> t
     shift_x = p1 * (xy + xy) + p2 * (r2 + x * (x + x))
     shift_y = p2 * (xy + xy) + p1 * (r2 + y * (y + y))
     return radial, shift_x, shift_y
+
+
+def rotation_by(turn: Floats) -> Floats:
+    """The matrix of a rotation vector, by Rodrigues' formula."""
+    skew, half_turns = np.cross(np.eye(3), turn), np.linalg.norm(turn) / np.pi
+    return np.eye(3) + np.sinc(half_turns) * skew + np.sinc(half_turns / 2) ** 2 / 2 * skew @ skew
 
 
 def look_at(position: Floats, target: Floats) -> Floats:

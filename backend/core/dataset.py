@@ -10,6 +10,8 @@ if TYPE_CHECKING:  # numpy would slow down enabling the add-on
     from .camera import Camera
 
 SPLITS = ("train", "val", "test")
+DATASET_FORMAT = 1  # of NeRF Lab's own exports
+TRAIN_FILE = "transforms_train.json"  # an export writes it last
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from .errors import NerfLabError
 from .folders import read_json, write_json
+from .jobs import NO_WINDOW
 from .monitor import SILENT, Monitor
 
 PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
@@ -24,7 +25,6 @@ _TORCH_INDEX = "https://download.pytorch.org/whl/"
 _CUDA_BUILD = "cu130"  # the major version that the `cuda` extra asks for
 _CUDA_MIN_DRIVER = 580
 _CUDA_MIN_CAPABILITY = 7.5
-_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Environment:
             link.unlink()
         # Without -P, a venv.py in the working folder, which may be a .blend's, would be run.
         command = [sys.executable, "-P", "-m", "venv", "--without-pip", str(self.folder)]
-        subprocess.run(command, check=True, creationflags=_NO_WINDOW)
+        subprocess.run(command, check=True, creationflags=NO_WINDOW)
 
 
 def requirements(cuda: bool) -> list[str]:
@@ -84,7 +84,7 @@ def list_gpus() -> str:
     if not program or not Path(program).is_absolute():  # Windows searches the working folder too
         return ""
     query = [program, "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
-    return subprocess.run(query, capture_output=True, text=True, creationflags=_NO_WINDOW).stdout
+    return subprocess.run(query, capture_output=True, text=True, creationflags=NO_WINDOW).stdout
 
 
 def pip_rounds(wanted: list[str], cuda: bool, wheels: str, system: str) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""What a user chooses about extracting geometry."""
+"""What a user chooses about extracting geometry, and the files that come of it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,14 @@ from dataclasses import dataclass
 
 from .options import Settings, option
 from .train_settings import DEVICES, TrainSettings
+
+FILES = {
+    "points": "points.ply",
+    "mesh": "mesh.ply",
+    "gltf": "mesh.glb",
+    "arrays": "geometry.npz",
+    "volume": "volume.vdb",  # written by Blender, from the arrays
+}
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from .errors import BusyError, NerfLabError
 # File managers leave these in any folder that someone has looked at.
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 LOCK_FILE = ".nerflab-lock"
-_PARTIAL = ".partial-"
+PARTIAL = ".partial-"
 _POLL_SECONDS = 0.05
 
 
 def is_litter(path: Path) -> bool:
     """Whether a file manager or a killed job left it, so that it holds nobody's work."""
-    return path.name in (*DESKTOP_LITTER, LOCK_FILE) or path.name.startswith(_PARTIAL)
+    return path.name in (*DESKTOP_LITTER, LOCK_FILE) or path.name.startswith(PARTIAL)
 
 
 def is_vacant(folder: Path) -> bool:
@@ -79,7 +79,7 @@ def locked(
 
 def remove_partial_files(folder: Path) -> None:
     """What `replacing` left there when a job was killed. The caller holds the folder's lock."""
-    for path in folder.glob(f"{_PARTIAL}*"):
+    for path in folder.glob(f"{PARTIAL}*"):
         if path.is_file():
             path.unlink()
 
@@ -87,7 +87,7 @@ def remove_partial_files(folder: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` on success, so `path` is never half written."""
-    scratch = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
+    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     with _explaining_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

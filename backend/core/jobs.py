@@ -21,6 +21,7 @@ from .errors import CancelledError, NerfLabError
 from .monitor import SILENT, Monitor
 
 LAUNCHER = Path(__file__).resolve().parents[2] / "worker.py"
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # or Windows opens a console
 _POLL_SECONDS = 0.02
 _LOG_TAIL_CHARACTERS = 1500
 
@@ -59,7 +60,7 @@ class Job:
                     env={**os.environ, "TMPDIR": self._scratch.name, "TEMP": self._scratch.name},
                     # Ctrl+C reaches the parent alone, which then asks the worker to stop.
                     start_new_session=os.name == "posix",
-                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                    creationflags=NO_WINDOW,
                 )
         except OSError as error:
             self._release()

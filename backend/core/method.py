@@ -21,6 +21,10 @@ IMAGE_BASED_METHODS = {
 }
 
 
+def method_names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
 @dataclass(frozen=True)
 class Frame:
     """float32, rows top-down."""

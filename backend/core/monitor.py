@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 from .errors import CancelledError
+
+Item = TypeVar("Item")
 
 
 class Monitor:
@@ -22,6 +25,14 @@ class Monitor:
     def raise_if_stopped(self) -> None:
         if self.stop_requested:
             raise CancelledError("Cancelled.")
+
+    def each(self, items: Sequence[Item], stage: str) -> Iterator[Item]:
+        """For a loop that reports how far it is, and that can be stopped."""
+        for done, item in enumerate(items):
+            self.raise_if_stopped()
+            self.progress(stage, done, len(items))
+            yield item
+        self.progress(stage, len(items), len(items))
 
 
 SILENT = Monitor()

@@ -15,6 +15,7 @@ from .method import IMAGE_BASED_METHODS
 RUN_FORMAT = 1
 RECORD_FILE = "run.json"
 MODEL_FILE = "model.safetensors"
+SCORES_FILE = "scores.json"
 PREVIEW_FILE = "preview.png"
 POSES_FOLDER = "poses"  # of bare photos; inside the run, so that the photos are left alone
 
@@ -41,6 +42,10 @@ class Run:
     @property
     def model_path(self) -> Path:
         return self.folder / MODEL_FILE
+
+    def scores_path(self, split: str) -> Path:
+        """The rest of that split's comparison lies beside it."""
+        return self.folder / "compare" / split / SCORES_FILE
 
     def read_dataset(self) -> Dataset:
         """At the size that the run was trained at."""

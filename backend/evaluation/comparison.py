@@ -14,13 +14,13 @@ from ..core.folders import locked, remove_partial_files
 from ..core.method import Method
 from ..core.monitor import SILENT, Monitor
 from ..core.outputs import check_output, claim_output
-from ..core.run import Run
+from ..core.run import SCORES_FILE, Run
 from ..images import read_rgba8
 from . import metrics, perceptual
 from .contenders import Contender, choose_contenders, shared_views
 from .figures import SCORES
 from .scoring import FRAME_TIME, SETUP_TIME, Record, Scorer, score_method
-from .summaries import FILES, SCORES_FILE, summary_lines, write_summaries
+from .summaries import FILES, summary_lines, write_summaries
 
 
 def compare_runs(
@@ -36,7 +36,7 @@ def compare_runs(
     datasets = [run.read_dataset() for run in runs]
     contenders = choose_contenders(runs, datasets, methods)
     views = [_renamed_if_taken(view) for view in shared_views(runs, datasets, split)]
-    folder = runs[0].folder / "compare" / split
+    folder = runs[0].scores_path(split).parent
     check_output(folder, "compare")
     if lpips:
         perceptual.require_lpips()
@@ -119,11 +119,9 @@ def _add_lpips(
     views: Sequence[Record], folder: Path, network: perceptual.Lpips, stage: str, monitor: Monitor
 ) -> None:
     """A pass of its own, because the network takes every core and much memory."""
-    for done, view in enumerate(views):
-        monitor.raise_if_stopped()
+    for view in monitor.each(views, stage):
         pair = (metrics.on_white(read_rgba8(folder / view[key])) for key in ("image", "truth"))
         view["lpips"] = network(*pair)
-        monitor.progress(stage, done + 1, len(views))
 
 
 def _mean(views: Sequence[Record], key: str) -> float | None:

@@ -43,9 +43,7 @@ def embed_pictures(
     with ThreadPoolExecutor(4) as pool:
         for stage, (side, quality, limit) in passes.items():
             encode = partial(_data_uri, side=side, quality=quality)
-            for done, index in enumerate(order):
-                monitor.raise_if_stopped()
-                monitor.progress(stage, done, len(order))
+            for index in monitor.each(order, stage):
                 paths = [folder / name for name in files[index]]
                 uris = dict(zip(files[index], pool.map(encode, paths), strict=True))
                 growth = _length(uris) - _length(embedded.get(index, {}))

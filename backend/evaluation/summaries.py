@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ..core.folders import replacing, write_json
 from ..core.monitor import Monitor
+from ..core.run import SCORES_FILE
 from ..images import read_rgba8, write_png
 from . import pictures, tables
 from .figures import COSTS, SCORES, describe
 from .report import report_html
 from .scoring import Record
 
-SCORES_FILE = "scores.json"
 FILES = {
     "picture": "comparison.png",
     "report": "report.html",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import trimesh
 
 from ..core.camera import Camera
+from ..core.closeness import Poses
 from ..core.errors import NerfLabError
-from ..core.extract_settings import ExtractSettings
+from ..core.extract_settings import FILES, ExtractSettings
 from ..core.folders import replacing
 from ..core.method import Method
 from ..core.monitor import SILENT, Monitor
@@ -18,16 +20,9 @@ from ..core.outputs import claim_output
 from ..core.readers import read_dataset
 from ..core.run import Run
 from ..images import Bytes, linear_from_srgb, to_bytes
-from .scans import cameras_around, most_spread, scan
+from .scans import cameras_around, scan
 from .shapes import Geometry, build_geometry
 
-FILES = {
-    "points": "points.ply",
-    "mesh": "mesh.ply",
-    "gltf": "mesh.glb",
-    "arrays": "geometry.npz",
-    "volume": "volume.vdb",  # written by Blender, from the arrays
-}
 _PIXELS_PER_VOXEL = 1.75  # across the image, of which the subject fills only a part
 _GLTF_FROM_BLENDER = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
 
@@ -36,11 +31,8 @@ def extract_geometry(
     run: Run, method: Method, out: Path, settings: ExtractSettings, monitor: Monitor = SILENT
 ) -> dict[str, Any]:
     cameras, warnings = _choose_cameras(run, method, settings.views)
-    scans = []
-    for camera in cameras:
-        monitor.raise_if_stopped()
-        scans.append(scan(method, camera, round(settings.resolution * _PIXELS_PER_VOXEL)))
-        monitor.progress("Scanning", len(scans), len(cameras))
+    side_px = round(settings.resolution * _PIXELS_PER_VOXEL)
+    scans = [scan(method, camera, side_px) for camera in monitor.each(cameras, "Scanning")]
     geometry = build_geometry(scans, settings.resolution, monitor)
     claim_output(out, "extract", FILES.values())
     (out / FILES["volume"]).unlink(missing_ok=True)  # it would not match the new geometry
@@ -62,7 +54,8 @@ def _choose_cameras(run: Run, method: Method, count: int) -> tuple[list[Camera],
     except NerfLabError as error:
         warning = f"The model was scanned from all around, not from its training cameras: {error}"
         return cameras_around(np.asarray(method.bounds, float), count), [warning]
-    return most_spread([view.camera for view in views], count), []
+    cameras = [view.camera for view in views]
+    return [cameras[index] for index in islice(Poses(cameras).most_varied_first(), count)], []
 
 
 def _write(geometry: Geometry, out: Path) -> dict[str, str]:

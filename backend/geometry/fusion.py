@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..core.camera import Camera, Floats
 from ..core.monitor import Monitor
-from ..verification.epipolar import calibration, world_to_camera
+from ..multiview.epipolar import calibration, world_to_camera
 from .scans import Scan
 
 TRUNCATION = 3.0

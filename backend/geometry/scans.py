@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.camera import NO_DISTORTION, Camera, Floats, look_at
+from ..core.camera import Camera, Floats, look_at
 from ..core.method import Method
+from ..core.spreading import lattice
 from ..images import Bytes, to_bytes
 
 _SOLID_OPACITY = 0.5
-_GOLDEN_ANGLE_RAD = np.pi * (3 - np.sqrt(5))
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,8 @@ class Scan:
 
 
 def scan(method: Method, camera: Camera, longest_side: int) -> Scan:
-    zoom = longest_side / max(camera.width, camera.height)
-    camera = camera.resized(max(1, round(camera.width * zoom)), max(1, round(camera.height * zoom)))
     # Outside the image, a distortion polynomial folds far points back into view.
-    camera = replace(camera, distortion=NO_DISTORTION)
+    camera = camera.fitted(longest_side).undistorted()
     frame = method.render(camera, antialias=False)
     solid = (frame.opacity >= _SOLID_OPACITY) & (frame.depth > 0)
     points = camera.unproject(camera.pixel_centres()[solid], frame.depth[solid])
@@ -44,26 +41,9 @@ def scan(method: Method, camera: Camera, longest_side: int) -> Scan:
     return Scan(camera, depth, points[kept].astype(np.float32), colours)
 
 
-def most_spread(cameras: Sequence[Camera], count: int) -> list[Camera]:
-    """Takes, again and again, the camera least like those taken, in place and in direction."""
-    positions = np.array([camera.position for camera in cameras])
-    spread = float(np.linalg.norm(positions.std(axis=0))) or 1.0
-    traits = np.hstack([positions / spread, [camera.forward for camera in cameras]])
-    distances = np.full(len(cameras), np.inf)
-    chosen = []
-    for _ in range(min(count, len(cameras))):
-        index = int(distances.argmax())
-        chosen.append(cameras[index])
-        distances = np.minimum(distances, np.linalg.norm(traits - traits[index], axis=1))
-    return chosen
-
-
 def cameras_around(bounds: Floats, count: int) -> list[Camera]:
     """Evenly over a sphere, each seeing the whole box."""
     centre, radius = bounds.mean(axis=0), np.linalg.norm(bounds[1] - bounds[0]) / 2
-    z = 1 - (2 * np.arange(count) + 1) / count
-    azimuth_rad, ring = _GOLDEN_ANGLE_RAD * np.arange(count), np.sqrt(1 - z * z)
-    directions = np.column_stack([ring * np.cos(azimuth_rad), ring * np.sin(azimuth_rad), z])
     focal_px = np.sqrt(8)  # from three radii away, the bounding sphere just fills two pixels
-    poses = (look_at(centre + 3 * radius * direction, centre) for direction in directions)
+    poses = (look_at(centre + 3 * radius * direction, centre) for direction in lattice(count))
     return [Camera(2, 2, focal_px, focal_px, 1, 1, pose) for pose in poses]

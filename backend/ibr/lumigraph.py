@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..core.dataset import View
 from ..core.method import Method
 from ..kernels.launch import Device
 from .probes import THUMBNAIL_PX, UNSERVED, Probes
-from .proxy import build_proxy
+from .proxy import Proxy, build_proxy
 from .reprojection import SPARE_VIEWS, Choice, Reprojection
 from .surfaces import Target
 
@@ -29,11 +30,16 @@ class Lumigraph(Reprojection):
         self, views: Sequence[View], device: Device, field: Callable[[], Method] | None = None
     ) -> None:
         super().__init__(views, device, field)
-        with device.own_threads():
-            order = self.poses.most_varied_first()
-            self._proxy = build_proxy(device, self.cache, order, self.target)
-        self._clear = any(self.cache.clear.values())
         self._thumbnails: dict[int, Floats] = {}
+
+    @functools.cached_property
+    def _proxy(self) -> Proxy:
+        return build_proxy(self.device, self.cache, self.poses.most_varied_first(), self.target)
+
+    @functools.cached_property
+    def _clear(self) -> bool:
+        """Of the proxy's views."""
+        return any(self.cache.clear.values())
 
     def prepare(self, target: Target) -> Choice:
         target.draw(self._proxy.quads)

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..core.camera import Camera, Floats
+from ..core.closeness import Poses
 from ..core.dataset import View
 from ..core.method import Frame, Method
 from ..kernels.launch import Device
-from .closeness import Poses
 from .sources import Sources
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ..core.camera import Floats
+from ..core.spreading import some_of
 from ..kernels.launch import Device
 from ..kernels.warping.weighing import rate_view
 from .surfaces import Target
@@ -70,9 +71,6 @@ class Probes:
 
 def _grid_over(target: Target) -> tuple[Floats, Floats]:
     """Pixel centres (N, 2) and their nearness."""
-    rows, columns = (
-        np.unique(np.linspace(0, side - 1, _PROBES_ACROSS).astype(int))
-        for side in target.surface.shape
-    )
+    rows, columns = (some_of(side, _PROBES_ACROSS) for side in target.surface.shape)
     nearness = target.surface[rows][:, columns].cpu().numpy()
     return np.stack(np.meshgrid(columns, rows), -1).reshape(-1, 2) + 0.5, nearness.ravel()

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..core.camera import Camera, Floats
+from ..core.closeness import Poses
 from ..core.dataset import View
 from ..core.method import Frame, Method
 from ..kernels.launch import Device
@@ -18,7 +19,6 @@ from ..kernels.warping.blending import blend_pixel
 from ..kernels.warping.filling import MIXED, fill_hole
 from ..kernels.warping.tables import SLACK, Blend, Canvas, Chosen
 from ..nerf.antialiasing import footprint, rays_across_pixel, shrunk
-from .closeness import Poses
 from .sources import Sources
 from .surfaces import Target
 from .view_cache import ViewCache

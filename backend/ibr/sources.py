@@ -14,6 +14,7 @@ from ..core.camera import Camera, Floats
 from ..core.dataset import View
 from ..core.errors import NerfLabError
 from ..core.method import Method
+from ..core.spreading import some_of
 from ..images import Bytes, load_depth, load_rgba8
 
 _BOUNDS_VIEWS, _BOUNDS_SAMPLES_ACROSS, _BOUNDS_MARGIN = 8, 100, 0.05
@@ -23,10 +24,12 @@ _SMOOTH_DEPTH_CHANGE = 0.01
 
 
 class Sources:
-    """Keeps no decoded file: each method holds what it needs. Any thread may call."""
+    """Keeps no decoded file: each method holds what it needs."""
 
     def __init__(self, views: Sequence[View], field: Callable[[], Method] | None) -> None:
         self.views, self.cameras = list(views), [view.camera for view in views]
+        # Otherwise a field renders it on the device's threads, so none of those may ask.
+        self.has_own_depth = all(view.depth_path for view in views)
         self._open_field = functools.cache(field) if field else None
         self._field_lock = threading.Lock()  # a field paints on one canvas
         self._field_depth = functools.lru_cache(_FIELD_DEPTHS_KEPT)(self._render_depth)
@@ -36,7 +39,7 @@ class Sources:
 
     @property
     def has_depth(self) -> bool:
-        return self._open_field is not None or all(view.depth_path for view in self.views)
+        return self._open_field is not None or self.has_own_depth
 
     def require_depth(self, method: str) -> None:
         if not self.has_depth:
@@ -71,9 +74,9 @@ class Sources:
     @functools.cached_property
     def bounds(self) -> Floats:
         """(2, 3): a box around what a few views see, or around the cameras if they see nothing."""
-        if self._open_field and not all(view.depth_path for view in self.views):
+        if self._open_field and not self.has_own_depth:
             return self._open_field().bounds
-        chosen = np.unique(np.linspace(0, len(self) - 1, _BOUNDS_VIEWS).astype(int))
+        chosen = some_of(len(self), _BOUNDS_VIEWS)
         seen = [self._surface_points(index) for index in chosen if self.has_depth]
         points = np.concatenate([np.empty((0, 3)), *seen])
         if not len(points):
@@ -85,16 +88,15 @@ class Sources:
     def _render_depth(self, index: int) -> Floats:
         assert self._open_field, "require_depth comes first"
         camera = self.cameras[index]
-        scale = _field_depth_scale(camera)
-        small = camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
+        small = camera.scaled(_field_depth_scale(camera))
         return self._open_field().render(small, antialias=False).depth
 
     def _surface_points(self, index: int) -> Floats:
         camera = self.cameras[index]
         step = max(max(camera.width, camera.height) // _BOUNDS_SAMPLES_ACROSS, 1)
         depth = self.depth(index)[::step, ::step]
-        rows, columns = np.nonzero(depth)
-        return camera.unproject(np.stack([columns, rows], -1) * step + 0.5, depth[rows, columns])
+        camera = camera.strided(step)
+        return camera.unproject(camera.pixel_centres()[depth > 0], depth[depth > 0])
 
 
 def _field_depth_scale(camera: Camera) -> float:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..core.camera import Camera, Floats
 from ..kernels.launch import Device
+from ..kernels.layout import camera_row
 from ..kernels.warping.edges import invert_depth, mark_edges
 from ..kernels.warping.tables import BORDER
 from .slots import Slots, in_turn
@@ -22,21 +23,16 @@ _LENS_MARGIN = 1.3
 def camera_table(cameras: Sequence[Camera], origin: Floats, slack: Sequence[float]) -> Tensor:
     """Rows as `kernels.warping.tables` describes them."""
     rows = [
-        [
-            *camera.rotation.flat, *(camera.position - origin),
-            camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height,
-            *camera.distortion, camera.orthographic, _lens_reach(camera), error,
-        ]
+        [*camera_row(camera, origin), _lens_reach(camera), error]
         for camera, error in zip(cameras, slack, strict=True)
-    ]  # fmt: skip
+    ]
     return torch.from_numpy(np.array(rows, np.float32))
 
 
 def _lens_reach(camera: Camera) -> float:
     if not any(camera.distortion):
         return 0.0
-    corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * [camera.width, camera.height]
-    local = (camera.unproject(corners, np.ones(4)) - camera.position) @ camera.rotation
+    local = (camera.corners() - camera.position) @ camera.rotation
     return _LENS_MARGIN * float(np.square(local[:, :2]).sum(axis=1).max())
 
 
@@ -55,8 +51,7 @@ class ViewCache:
         self.nearness = device.zeros(slots, pixels)
         self.clear: dict[int, bool] = {}  # whether a view has a transparent background
         self._slots = Slots(slots)
-        # A field renders on the device's threads, so it cannot be asked from one of them.
-        self._run = device.together if all(view.depth_path for view in sources.views) else in_turn
+        self._run = device.together if sources.has_own_depth else in_turn
 
     def load(self, views: Sequence[int]) -> list[int]:
         """The views' slots. Those that are missing are decoded side by side."""

@@ -53,15 +53,24 @@ def address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _splat(builder: Any, scalar: Any, count: int) -> Any:
     blank = ir.Constant(ir.VectorType(FLOAT, count), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(blank, scalar, INT32(0)), [0] * count)
+    return shuffle(builder, [0] * count, builder.insert_element(blank, scalar, INT32(0)))
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+def shuffle(builder: Any, lanes: Any, vector: Any, more: Any = None) -> Any:
+    """Lanes past the end of `vector` are taken from `more`."""
     mask = ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes))
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, more or vector, mask)
 
 
-def _counted(count: Any) -> Lanes | None:
+def bytes_as_floats(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Loads as many as the call returns lanes, from its `address`."""
+    count = signature.return_type.count
+    packed = ir.VectorType(ir.IntType(8), count).as_pointer()
+    pointer = builder.bitcast(address(context, builder, signature, values), packed)
+    return builder.uitofp(builder.load(pointer, align=4), ir.VectorType(FLOAT, count))
+
+
+def counted(count: Any) -> Lanes | None:
     return Lanes(count.literal_value) if isinstance(count, types.IntegerLiteral) else None
 
 
@@ -69,7 +78,7 @@ def zeros(count: int) -> Any:
     return np.zeros(count, np.float32)
 
 
-@compiled_as(zeros, lambda count: _counted(count), types.Integer)
+@compiled_as(zeros, lambda count: counted(count), types.Integer)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return ir.Constant(context.get_value_type(signature.return_type), None)
 
@@ -78,7 +87,7 @@ def load(array: Any, offset: Any, count: int) -> Any:
     return array.reshape(-1)[offset : offset + count].copy()
 
 
-@compiled_as(load, lambda a, o, count: _counted(count), types.Array, types.Integer, types.Integer)
+@compiled_as(load, lambda a, o, count: counted(count), types.Array, types.Integer, types.Integer)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = context.get_value_type(signature.return_type).as_pointer()
     pointer = builder.bitcast(address(context, builder, signature, values), kind)
@@ -188,7 +197,7 @@ def total(vector: Any) -> Any:
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     vector = values[0]
     while (half := vector.type.count // 2) >= 1:
-        halves = (_shuffle(builder, vector, range(start, start + half)) for start in (0, half))
+        halves = (shuffle(builder, range(start, start + half), vector) for start in (0, half))
         vector = builder.fadd(*halves, flags=_FAST)
     return builder.extract_element(vector, INT32(0))
 

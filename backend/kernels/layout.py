@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from ..core.camera import Camera, Floats
+
 # A torch tensor on the host side, an array inside a kernel.
 Array = Any
 
@@ -47,11 +49,22 @@ ORIGIN, DIRECTION, LENGTH, OFFSET, COSINE, TRUE_DISTANCE, RAY_COLUMNS = 0, 3, 6,
 EMPHASIS, TARGET_COLUMNS = 4, 5
 # Columns of a camera's corrections, three each.
 GAIN, TURN, SHIFT, CORRECTIONS = 0, 3, 6, 9
+BACKDROP_COLUMNS = 6  # a direction, then a colour
 # Columns of a recorded sample, after its fine values with the optical depth in place of density.
 DISTANCE, BRICK_ID, ALPHA, SAMPLE_COLUMNS = FINE_WIDTH, FINE_WIDTH + 1, FINE_WIDTH + 2, 8
 # Entries of the knobs, which change during training without a new launch.
 STEP, FAINTEST, OPAQUE, DEPTH_UNIT, SKY_DISTANCE = range(5)
 DEPTH_PULL, BEHIND_PULL, SPREAD_PULL, PULL_REACH, DEPTH_FIT, PACE, KNOBS = range(5, 12)
+
+
+def camera_row(camera: Camera, origin: Floats, unit: float = 1.0) -> list[float]:
+    """Its row of the camera table, with lengths from `origin` and in `unit`s."""
+    zoom = unit if camera.orthographic else 1.0
+    return [
+        *camera.rotation.flat, *(camera.position - origin) / unit,
+        camera.fx * zoom, camera.fy * zoom, camera.cx, camera.cy, camera.width, camera.height,
+        *camera.distortion, camera.orthographic,
+    ]  # fmt: skip
 
 
 class Grid(NamedTuple):

@@ -1,48 +1,41 @@
-"""Volume rendering of the grid along rays, and its gradient."""
+"""Volume rendering of the grid along rays."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-import numpy as np
-
 from . import layout as at
-from .contraction import advance, contract, locate
+from .contraction import advance, locate
 from .interpolation import (
     Point,
-    along,
     blend_coarse,
     blend_fine,
     brick_at,
     cell_of,
-    coarse_weights,
     exp,
     fine_row,
-    fine_weights,
     place_in_brick,
     triple,
 )
-from .lanes import accumulate, has_prefetch, lane, load, prefetch, store, total, with_lane, zeros
+from .lanes import has_prefetch, lane, store, with_lane, zeros
 from .layout import (
     BRICK,
     COARSE_WIDTH,
     FEATURES,
     FINE_WIDTH,
     HALF,
-    LINE,
     ONE,
     SAMPLE_COLUMNS,
     ZERO,
     Array,
-    Gradient,
     Grid,
     Traces,
     f32,
     i32,
     jitable,
 )
-from .lookahead import LOOKAHEAD_STEPS, look_ahead, prefetch_rows
+from .lookahead import LOOKAHEAD_STEPS, look_ahead
 
 MAX_LOG_DENSITY = f32(3.5)
 SEEN_WEIGHT = f32(0.01)
@@ -150,127 +143,3 @@ def march(ray: int, grid: Grid, rays: Array, knobs: Array, traces: Traces) -> No
     traces.spread[ray] = math.sqrt(max((square - mean * mean * scale) * scale, ZERO))
     traces.spans[ray, 0], traces.spans[ray, 1] = fine_low, fine_high
     traces.spans[ray, 2], traces.spans[ray, 3] = coarse_low, coarse_high
-
-
-@jitable
-def _deposit(gradient: Gradient, offset: int, vector: Any) -> None:
-    accumulate(gradient.values, offset, vector)
-    gradient.touched[np.uint32(offset) // np.uint32(LINE)] = 1
-
-
-@jitable
-def _pull(point: Point, goal: Point, in_front: bool, strengths: tuple[Any, Any], reach: Any) -> Any:
-    """The cost of stopping light away from the goal: nothing close by, then linear up to `reach`.
-
-    In front it goes on rising, which clears fog. Behind, where gloss and glass put what they
-    show, it levels off.
-    """
-    x, y, z = along(point, goal, -ONE)
-    miss = max(f32(math.sqrt(x * x + y * y + z * z)) - HALF, ZERO) / reach
-    if in_front:
-        return strengths[0] * min(miss, f32(math.sqrt(miss)))
-    return strengths[1] * min(miss, ONE)
-
-
-@jitable
-def total_effect(ray: int, traces: Traces, coarse_slope: Any, fine_slope: Any) -> Any:
-    """What all of a ray's samples add to the loss, to first order."""
-    effect = total(coarse_slope * load(traces.features, ray * FEATURES, COARSE_WIDTH))
-    return effect + total(
-        fine_slope * load(traces.features, ray * FEATURES + at.OPACITY, FINE_WIDTH)
-    )
-
-
-@jitable
-def coarse_effects(grid: Grid, brick: int, slope: Any) -> Any:
-    """What each of a brick's corners would add to the loss at full weight."""
-    effects = zeros(8)
-    for corner in range(8):
-        values = load(grid.coarse, grid.coarse_rows[brick, corner] * COARSE_WIDTH, COARSE_WIDTH)
-        effects = with_lane(effects, corner, total(values * slope))
-    return effects
-
-
-def backpropagate(
-    ray: int,
-    grid: Grid,
-    rays: Array,
-    knobs: Array,
-    traces: Traces,
-    slopes: Array,
-    owned: Array,
-    fine_gradient: Gradient,
-    coarse_gradient: Gradient,
-) -> None:
-    """Turns the loss's slope in a ray's features into gradients of the rows in `owned`.
-
-    `owned` is laid out like a span, with its ends excluded. Threads that own different rows can
-    visit all rays at once, lose no update, and add in an order that does not depend on timing.
-    """
-    fine_low, fine_end, coarse_low, coarse_end = owned[0], owned[1], owned[2], owned[3]
-    if (traces.spans[ray, 1] < fine_low or traces.spans[ray, 0] >= fine_end) and (
-        traces.spans[ray, 3] < coarse_low or traces.spans[ray, 2] >= coarse_end
-    ):
-        return
-    origin, direction = triple(rays, ray, at.ORIGIN), triple(rays, ray, at.DIRECTION)
-    coarse_slope = load(slopes, ray * FEATURES, COARSE_WIDTH)
-    fine_slope = load(slopes, ray * FEATURES + at.OPACITY, FINE_WIDTH)
-    behind = total_effect(ray, traces, coarse_slope, fine_slope)  # of the samples still to come
-
-    target, strengths = rays[ray, at.TRUE_DISTANCE], (knobs[at.DEPTH_PULL], knobs[at.BEHIND_PULL])
-    if target < ZERO:
-        target = traces.surface[ray]
-        strength = knobs[at.SPREAD_PULL] if target >= ZERO else ZERO
-        strengths = strength, strength
-    goal = contract(grid.core, along(origin, direction, target))
-    reach, count, transmittance = knobs[at.PULL_REACH], traces.counts[ray], ONE
-    previous = i32(-1)
-    for sample in range(count):
-        weight = transmittance * traces.samples[ray, sample, at.ALPHA]
-        distance = traces.samples[ray, sample, at.DISTANCE]
-        point = contract(grid.core, along(origin, direction, distance))
-        behind += weight * _pull(point, goal, distance < target, strengths, reach)
-        transmittance -= weight
-        if has_prefetch():
-            prefetch(
-                traces.samples, ((ray + 1) * traces.samples.shape[1] + sample) * SAMPLE_COLUMNS
-            )
-            brick, cell = i32(traces.samples[ray, sample, at.BRICK_ID]), cell_of(point)
-            prefetch_rows(
-                grid, brick, cell, brick != previous, fine_gradient.values, coarse_gradient.values
-            )
-            if brick != previous:
-                for corner in range(8):
-                    prefetch(grid.coarse, grid.coarse_rows[brick, corner] * COARSE_WIDTH)
-            previous = brick
-
-    transmittance, sample = ONE, 0
-    while sample < count:
-        # Samples in one brick share their coarse rows, which are read and written once for all.
-        brick = i32(traces.samples[ray, sample, at.BRICK_ID])
-        effects, shares = coarse_effects(grid, brick, coarse_slope), zeros(8)
-        while sample < count and i32(traces.samples[ray, sample, at.BRICK_ID]) == brick:
-            record = (ray * traces.samples.shape[1] + sample) * SAMPLE_COLUMNS
-            fine = load(traces.samples, record, FINE_WIDTH)
-            distance = traces.samples[ray, sample, at.DISTANCE]
-            weight = transmittance * traces.samples[ray, sample, at.ALPHA]
-            point = contract(grid.core, along(origin, direction, distance))
-            cell = cell_of(point)
-            nearness = coarse_weights(point, cell)
-            shares += nearness * weight
-            effect = total(nearness * effects) + total(with_lane(fine, 0, ONE) * fine_slope)
-            effect += _pull(point, goal, distance < target, strengths, reach)
-            behind -= weight * effect
-            transmittance -= weight
-            density_slope = lane(fine, 0) * (transmittance * effect - behind)
-            slope = with_lane(fine_slope * weight, 0, density_slope)
-            weights = fine_weights(point, cell)
-            for corner in range(8):
-                row = fine_row(grid, brick, cell, corner)
-                if fine_low <= row < fine_end:
-                    _deposit(fine_gradient, row * FINE_WIDTH, slope * lane(weights, corner))
-            sample += 1
-        for corner in range(8):
-            row = grid.coarse_rows[brick, corner]
-            if coarse_low <= row < coarse_end:
-                _deposit(coarse_gradient, row * COARSE_WIDTH, coarse_slope * lane(shares, corner))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from . import layout as at
+from .backpropagation import coarse_effects, total_effect
 from .contraction import contract
 from .interpolation import Point, along, cell_of, coarse_weights, fine_row, fine_weights, triple
 from .lanes import lane, load, total, with_lane, zeros
 from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, ONE, ZERO, Array, Grid, Traces, i32, jitable
-from .marching import coarse_effects, total_effect
 
 
 @jitable

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import layout as at
-from .interpolation import exp, triple
+from .interpolation import Point, along, exp, triple
 from .lanes import load, store, total, with_lane
 from .layout import (
     COARSE_WIDTH,
@@ -32,6 +32,7 @@ ALPHA_WEIGHT = f32(4)
 _DEPTH_TOLERANCE = f32(0.05)
 _DEPTH_OUTLIER = f32(1 / 16**2)  # far misses, as at edges and in the sky, count for little
 _COLOUR_RANGE = f32(1 + 2 * OVERSHOOT)
+_LEAST_BARE, _BACKDROP_BLUR = f32(0.01), f32(0.02)
 
 
 @jitable
@@ -120,6 +121,18 @@ def unencode(ray: int, traces: Traces, inputs: Array, input_slopes: Array, slope
     store(slopes, ray * FEATURES + OPACITY, with_lane(fine, 0, opacity_slope))
 
 
+@jitable
+def _backdrop_colour(backdrop: Array, direction: Point) -> Point:
+    """The rows' colours, weighted by a steep power of their nearness to `direction`."""
+    colour, weights = (ZERO, ZERO, ZERO), ZERO
+    for row in range(len(backdrop)):
+        x, y, z = along(triple(backdrop, row, 0), direction, -ONE)
+        nearness = ONE / (x * x + y * y + z * z + _BACKDROP_BLUR)
+        weight = nearness * nearness * nearness * nearness
+        colour, weights = along(colour, triple(backdrop, row, 3), weight), weights + weight
+    return along((ZERO, ZERO, ZERO), colour, ONE / weights)
+
+
 def develop(
     ray: int,
     tiles: Tiles,
@@ -130,6 +143,7 @@ def develop(
     outputs: Array,
     cell_size: Any,
     least_opacity: Array,
+    backdrop: Array,
     rgba: Array,
     depth: Array,
     uncertainty: Array,
@@ -142,8 +156,14 @@ def develop(
     column, row = x + ray % TILE, y + ray % TILE_PIXELS // TILE
     opacity = max(traces.features[ray, OPACITY], least_opacity[0])
     if opacity > ZERO and row < depth.shape[0] and column < depth.shape[1]:
+        behind, bare = (ZERO, ZERO, ZERO), opacity - traces.features[ray, OPACITY]
+        if bare > _LEAST_BARE and len(backdrop) > 0:
+            behind = _backdrop_colour(backdrop, triple(rays, ray, at.DIRECTION))
+        else:
+            bare = ZERO
         for channel in range(3):
             colour = _sigmoid(outputs[ray, channel]) * _COLOUR_RANGE - OVERSHOOT
+            colour += bare * (behind[channel] - colour)
             rgba[row, column, channel] = min(max(colour, ZERO), ONE)
         rgba[row, column, 3] = min(opacity, ONE)
         is_sky = ZERO < knobs[at.SKY_DISTANCE] < traces.surface[ray] * f32(3)

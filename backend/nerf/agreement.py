@@ -7,8 +7,9 @@ from torch import Tensor
 
 from ..core.errors import NerfLabError
 from ..kernels import layout as at
+from ..kernels.backpropagation import backpropagate
 from ..kernels.launch import Device
-from ..kernels.marching import backpropagate, march
+from ..kernels.marching import march
 from .canvas import blank_traces
 from .field import Marching
 from .grid import SparseGrid

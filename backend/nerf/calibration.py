@@ -6,13 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.camera import Camera, Floats
+from ..core.camera import Camera, Floats, rotation_by
 from ..kernels import layout as at
 from .adam import Adam
+from .budget import Budget
 from .field import Field
 from .photos import Photos
 from .placement import Placement
 from .recipe import Recipe
+
+_STEPS_PER_MOTION = 24  # fitting it makes a GPU wait
 
 
 class Calibration:
@@ -20,34 +23,50 @@ class Calibration:
 
     The scene still forms where the cameras' errors average out, a little off its true place, and
     would take very long to move. So the cameras may circle it together, by a *drift* that parallax
-    pins down. Any other camera is then given the same `motion`.
+    pins down. Any other camera is then given the same *motion*.
+
+    Pinned cameras stay as they are. They hold the scene in place, so the others need none of this.
     """
 
-    def __init__(self, field: Field, photos: Photos, refine_poses: bool, recipe: Recipe) -> None:
-        device = field.device
+    def __init__(
+        self, field: Field, photos: Photos, refine_poses: bool, budget: Budget, recipe: Recipe
+    ) -> None:
+        device, is_free = field.device, ~photos.pins.any(axis=1) & refine_poses
         self._cameras, self._place = photos.cameras, device.place
-        self.learns_poses, self._learns_gains = refine_poses, photos.are_photographs
+        self._budget, self._recipe = budget, recipe
+        self._any_free, self._all_free = bool(is_free.any()), bool(is_free.all())
+        self._learns_gains = photos.are_photographs
         self._pose_pace = device.zeros(1)
-        self.corrections = field.corrections
-        positions = np.array([camera.position for camera in photos.cameras])
-        self._gain_rates, self._pose_rates = device.zeros(2, at.CORRECTIONS)
+        self.corrections, self._motion = field.corrections, field.motion
+        self._positions = np.array([camera.position for camera in photos.cameras])
+        self._gain_rates, pose_rates = device.zeros(2, at.CORRECTIONS)
         self._gain_rates[at.GAIN : at.GAIN + 3] = recipe.exposure_rate * photos.are_photographs
-        self._pose_rates[at.TURN : at.TURN + 3] = recipe.turn_rate
-        self._pose_rates[at.SHIFT : at.SHIFT + 3] = recipe.shift_rate * positions.std(axis=0).mean()
+        pose_rates[at.TURN : at.TURN + 3] = recipe.turn_rate
+        pose_rates[at.SHIFT : at.SHIFT + 3] = recipe.shift_rate * self._positions.std(axis=0).mean()
+        self._pose_rates = torch.from_numpy(is_free).to(device.place)[:, None] * pose_rates
         self._change, self._drift = torch.zeros_like(self.corrections), device.zeros(6)
         self._optimiser, self._drift_optimiser = Adam(self._change), Adam(self._drift)
-        self._drift_rate = recipe.drift_rate
+        self._drift_rate = recipe.drift_rate * self._all_free
         self._circling = _circling(field, photos.cameras).to(device.place)
-        self._common_motions = _common_motions(field, photos.cameras).to(device.place)
+        self._common_motions = _common_motions(field, photos.cameras, self._all_free).to(
+            self._place
+        )
         self._axes = torch.eye(3, device=device.place)
+
+    @property
+    def learns_poses(self) -> bool:
+        return self._any_free and self._left() > 0
 
     @property
     def is_learning(self) -> bool:
         return self.learns_poses or self._learns_gains
 
-    def pace_poses(self, pace: float, left: float) -> None:
-        """`left` falls from 1 to 0. Large steps find the poses, but blur the field."""
-        self._pose_pace.fill_(pace * left**2)
+    def pace_poses(self, pace: float) -> None:
+        """Comes before each step. Large steps find the poses, but blur the field."""
+        if self._any_free:
+            self._pose_pace.fill_(pace * self._left() ** 2)
+        if self._all_free and self._budget.steps % _STEPS_PER_MOTION == 0:
+            self._motion[:] = self._fitted_motion()
 
     def camera_table(self, placement: Placement) -> Tensor:
         """A table that `learn` keeps up to date."""
@@ -68,18 +87,23 @@ class Calibration:
             slopes.view(-1) @ self._circling, self._pose_pace * self._drift_rate
         )
         self.corrections.view(-1).add_(change + self._circling @ self._drift)
-        if self.learns_poses:
+        if self._any_free:
             self._move_cameras()
 
-    def motion(self) -> Floats:
+    def _left(self) -> float:
+        """The share of the poses' time that is still to come."""
+        budget, recipe = self._budget, self._recipe
+        used = max(budget.share / recipe.poses_until, budget.steps / recipe.most_pose_steps)
+        return max(1 - used, 0.0)
+
+    def _fitted_motion(self) -> Floats:
         """The small rigid motion that best takes the given positions to the corrected ones."""
-        positions = np.array([camera.position for camera in self._cameras])
+        positions, motion = self._positions, np.eye(4)
         shifts = self.corrections[:, at.SHIFT : at.SHIFT + 3].cpu().numpy()
         centre, spread = positions.mean(axis=0), positions.std(axis=0).mean() or 1.0
         basis = _rigid_shifts(positions).reshape(-1, 6)
         shift, turn = np.linalg.lstsq(basis, shifts.ravel(), rcond=1e-2)[0].reshape(2, 3)
-        skew, motion = np.cross(np.eye(3), turn / spread), np.eye(4)
-        motion[:3, :3] += skew + skew @ skew / 2
+        motion[:3, :3] = rotation_by(turn / spread)
         motion[:3, 3] = centre + shift - motion[:3, :3] @ centre
         return motion
 
@@ -109,7 +133,7 @@ def _circling(field: Field, cameras: list[Camera]) -> Tensor:
     return torch.from_numpy(columns).float().view(-1, 6)
 
 
-def _common_motions(field: Field, cameras: list[Camera]) -> Tensor:
+def _common_motions(field: Field, cameras: list[Camera], of_poses: bool) -> Tensor:
     """Orthonormal columns of the corrections that a change to the whole scene would make up for."""
     offsets = np.array([camera.position for camera in cameras]) - field.bounds.mean(axis=0)
     squares = np.square(offsets).sum(axis=1, keepdims=True).clip(1e-12)  # a panorama's are 0
@@ -118,6 +142,7 @@ def _common_motions(field: Field, cameras: list[Camera]) -> Tensor:
         motions += [(at.GAIN, axis), (at.SHIFT, axis), (at.SHIFT, np.cross(axis, offsets))]
         # The cameras could also all turn to follow a subject that moves.
         motions.append((at.TURN, np.cross(axis, offsets) / squares))
+    motions = [each for each in motions if of_poses or each[0] == at.GAIN]
     columns = np.zeros((len(cameras), at.CORRECTIONS, len(motions)))
     for index, (first, motion) in enumerate(motions):
         columns[:, first : first + 3, index] = motion

@@ -38,7 +38,13 @@ class Canvas:
     """The buffers and bound kernels for frames of one size."""
 
     def __init__(
-        self, grid: SparseGrid, weights: Tensor, hidden: int, knobs: Tensor, camera: Camera
+        self,
+        grid: SparseGrid,
+        weights: Tensor,
+        hidden: int,
+        knobs: Tensor,
+        backdrop: Tensor,
+        camera: Camera,
     ) -> None:
         device = grid.device
         self.size = camera.width, camera.height
@@ -48,7 +54,7 @@ class Canvas:
         self._box, self._cameras = device.zeros(2, 3), device.zeros(1, at.CAMERA_COLUMNS)
         self._images = [device.zeros(camera.height, camera.width, *n) for n in ((4,), (), ())]
         self._weights = weights.to(device.decoder_dtype)
-        self._least_opacity = device.zeros(1)
+        self._least_opacity, self._backdrop = device.zeros(1), backdrop.to(device.place)
         keys = device.zeros(len(places), dtype=np.int32)
         probe = device.bind(probe_tile, grid.arrays, self._box, self._cameras, self._tiles, keys)
         clears = [buffer.zero_ for buffer in (*self._images, self._tiles.starts)]
@@ -82,6 +88,7 @@ class Canvas:
             outputs,
             cell_size,
             self._least_opacity,
+            self._backdrop,
             *self._images,
         )
 

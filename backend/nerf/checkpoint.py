@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..kernels.launch import Device
-from ..kernels.layout import BRICK, CORRECTIONS
+from ..kernels.layout import BACKDROP_COLUMNS, BRICK, CORRECTIONS
 from . import decoder
 from .field import Field, Marching, Scenery
 from .grid import SparseGrid
@@ -27,6 +27,8 @@ def save_field(field: Field, path: Path) -> None:
     arrays = {
         "places": grid.places.short(),
         "decoder": field.weights,
+        "backdrop": field.backdrop,
+        "pins": torch.from_numpy(field.pins),
         "corrections": field.corrections,
     }
     for name in ("fine", "coarse"):
@@ -57,6 +59,8 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
     marching, hidden = Marching(**header["marching"]), int(header["hidden"])
     places, cells = stored["places"].int(), np.unpackbits(stored["cells"].numpy(), axis=1)
     motion = np.array(header.get("motion", np.eye(4)), float).reshape(4, 4)
+    backdrop = stored.get("backdrop", torch.zeros(0, BACKDROP_COLUMNS)).float()
+    pins = stored.get("pins", torch.zeros(len(stored["corrections"]), 6)).double().numpy()
     sound = (
         min(x, y, z) > 0
         and x * y * z <= MAX_BRICKS
@@ -67,6 +71,8 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
         and 0 < scenery.pixel_size < math.inf
         and 0 < scenery.footprint < math.inf
         and stored["corrections"].shape[1:] == (CORRECTIONS,)
+        and pins.shape == (len(stored["corrections"]), 6)
+        and backdrop.shape[1:] == (BACKDROP_COLUMNS,)
         and (
             not core.any() or ((core >= 1) & (4 * core <= np.array([x, y, z]) * BRICK + 1e-6)).all()
         )
@@ -91,7 +97,7 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
     weights, corrections = (
         stored[key].float().to(device.place) for key in ("decoder", "corrections")
     )
-    return Field(grid, weights, hidden, marching, scenery, corrections, motion)
+    return Field(grid, weights, hidden, marching, scenery, backdrop, pins, corrections, motion)
 
 
 def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -43,36 +43,24 @@ class Scenery:
     solid: bool  # none had a transparent background, so no view of the field has a hole
 
 
+@dataclass(eq=False)
 class Field:
     """A `Method`. Training changes the values of its grid and its weights in place."""
 
-    def __init__(
-        self,
-        grid: SparseGrid,
-        weights: Tensor,
-        hidden: int,
-        marching: Marching,
-        scenery: Scenery,
-        corrections: Tensor,
-        motion: Floats | None = None,
-    ) -> None:
-        self.grid, self.weights, self.hidden = grid, weights, hidden
-        self.marching, self.scenery = marching, scenery
-        self.corrections = corrections  # of the training cameras, for training further
-        self.motion = np.eye(4) if motion is None else motion  # see `Calibration.motion`
-        self.device, self.bounds, self._reach = grid.device, grid.bounds, grid.reach
-        self._canvas: Canvas | None = None
+    grid: SparseGrid
+    weights: Tensor
+    hidden: int
+    marching: Marching
+    scenery: Scenery
+    backdrop: Tensor  # see `backdrop_of`
+    # Of the training cameras, for training further.
+    pins: Floats  # see `Photos`
+    corrections: Tensor
+    motion: Floats  # see `Calibration`
 
-    def with_grid(self, grid: SparseGrid) -> Field:
-        return Field(
-            grid,
-            self.weights,
-            self.hidden,
-            self.marching,
-            self.scenery,
-            self.corrections,
-            self.motion,
-        )
+    def __post_init__(self) -> None:
+        self.device, self.bounds, self._reach = self.grid.device, self.grid.bounds, self.grid.reach
+        self._canvas: Canvas | None = None
 
     def knobs(self) -> Tensor:
         knobs = self.marching.knobs(self.device)
@@ -88,7 +76,9 @@ class Field:
         camera = replace(camera, camera_to_world=self.motion @ camera.camera_to_world)
         box = self._reach if crop is None else np.clip(crop, *self._reach)
         if self._canvas is None or self._canvas.size != (camera.width, camera.height):
-            self._canvas = Canvas(self.grid, self.weights, self.hidden, self.knobs(), camera)
+            self._canvas = Canvas(
+                self.grid, self.weights, self.hidden, self.knobs(), self.backdrop, camera
+            )
         with self.device.own_threads():
             images = self._canvas.paint(
                 camera, box, self.weights, self.scenery.solid and crop is None

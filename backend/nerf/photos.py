@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,11 @@ class Photos:
     are_solid: bool = False  # no pixel is transparent
     are_photographs: bool = False  # as opposed to renders, whose exposure never varies
     landmarks: tuple[Floats, Floats] | None = None  # in place of `depth_points`
+    # The moves from bundle adjustment that `cameras` have been given. Zeros leave a pose free.
+    pins: Floats = field(default_factory=lambda: np.zeros((0, 6)))
+
+    def __post_init__(self) -> None:
+        self.pins = np.pad(self.pins, ((0, len(self.cameras) - len(self.pins)), (0, 0)))
 
     @classmethod
     def load(
@@ -62,7 +67,7 @@ class Photos:
         def load(index: int) -> tuple[Tensor, float, bool]:
             monitor.raise_if_stopped()
             own, view = slice(ends[index], ends[index + 1]), views[index]
-            kept = _some_of(counts[index], own.stop - own.start, seed=index)
+            kept = _random_share(counts[index], own.stop - own.start, seed=index)
             rgba = load_rgba8(view)
             tiles = _tiled(rgba.view(np.uint32)[..., 0])
             has_alpha = tiles.max(axis=1) >> 24 > 0  # alpha is the highest byte
@@ -87,6 +92,11 @@ class Photos:
             is_whole_scene=bool(np.mean(border_shares) > _OPEN_BORDER_SHARE), are_solid=all(solid),
             are_photographs=bool(covered.all()) and not any(view.depth_path for view in views),
         ).moved_to(device)  # fmt: skip
+
+    def pinned(self, pins: Floats) -> Photos:
+        """Cameras past the last of `pins` stay free."""
+        moved = list(map(Camera.moved, self.cameras, pins))
+        return replace(self, cameras=moved + self.cameras[len(moved) :], pins=pins)
 
     def moved_to(self, device: Device) -> Photos:
         moved: dict[str, Any] = {
@@ -133,7 +143,7 @@ def tile_places(camera: Camera, index: int = 0) -> NDArray[np.int32]:
     return places.reshape(-1, 3)
 
 
-def _some_of(count: int, wanted: int, seed: int) -> Any:
+def _random_share(count: int, wanted: int, seed: int) -> Any:
     """An index that keeps the order."""
     if wanted == count:
         return slice(None)

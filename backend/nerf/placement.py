@@ -13,7 +13,7 @@ from torch import Tensor
 from ..core.camera import Camera, Floats
 from ..kernels.hull import contract_point
 from ..kernels.launch import Device
-from ..kernels.layout import BRICK
+from ..kernels.layout import BRICK, camera_row
 
 MAX_BRICKS = 320**3  # in the dense index
 
@@ -63,12 +63,5 @@ class Placement:
         return tuple(map(np.float32, self.core))
 
     def camera_table(self, cameras: Sequence[Camera]) -> Tensor:
-        rows = []
-        for camera in cameras:
-            unit = self.cell_size if camera.orthographic else 1.0
-            lens = (camera.fx * unit, camera.fy * unit, camera.cx, camera.cy)
-            rows.append([
-                *camera.rotation.flat, *self.to_cells(camera.position), *lens,
-                camera.width, camera.height, *camera.distortion, camera.orthographic,
-            ])  # fmt: skip
+        rows = [camera_row(camera, self.corner, self.cell_size) for camera in cameras]
         return torch.from_numpy(np.array(rows, np.float32))

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from ..kernels import layout as at
+from ..kernels.backpropagation import backpropagate
 from ..kernels.launch import Device, Launch
 from ..kernels.layout import FINE_WIDTH, LINE, Gradient
-from ..kernels.marching import backpropagate, march
+from ..kernels.marching import march
 from ..kernels.poses import pose_slopes
 from ..kernels.shading import encode, score, unencode
 from ..kernels.updates import update_line

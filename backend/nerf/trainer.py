@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..kernels.launch import Device
 from . import decoder
 from .adam import Adam
 from .antialiasing import footprint
+from .backdrop import backdrop_of
 from .bounds import Hull
 from .budget import Budget
 from .calibration import Calibration
@@ -54,7 +56,6 @@ class Trainer:
         recipe = recipe.for_whole_scenes() if photos.is_whole_scene else recipe
         self._device, self._photos, self._budget, self._recipe = device, photos, budget, recipe
         self._rays_per_second = device.typical_rays_per_second * device.threads
-        self._refines_poses = refine_poses
         slack_rad = recipe.pose_slack_rad * refine_poses
         self._field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
         self._settled_rays: float = budget.earlier_rays
@@ -66,12 +67,10 @@ class Trainer:
         budget.useful_rays = max(recipe.max_epochs * self._pixels, recipe.least_useful_rays)
         self._sampler = Sampler(device, photos, seed, recipe)
         self._optimiser = Adam(self._field.weights)
-        self._calibration = Calibration(self._field, photos, refine_poses, recipe)
+        self._calibration = Calibration(self._field, photos, refine_poses, budget, recipe)
 
     @property
     def field(self) -> Field:
-        if self._refines_poses:
-            self._field.motion = self._calibration.motion()
         return self._field
 
     def steps(self) -> Generator[None, None, None]:
@@ -83,7 +82,6 @@ class Trainer:
             all_rays = self._settled_rays + self._expected_rays()
             # A short resumed run must not shake loose more than it has time to settle again.
             top_pace = self._expected_rays() / all_rays
-            self._calibration.learns_poses &= self._left_for_poses() > 0
             stepper = Stepper(
                 self._field,
                 self._sampler,
@@ -98,8 +96,7 @@ class Trainer:
             with self._device.own_threads():
                 while not self._is_time_to_rebuild(stepper, end):
                     pace = top_pace * self._pace()
-                    if self._refines_poses:
-                        self._calibration.pace_poses(pace, self._left_for_poses())
+                    self._calibration.pace_poses(pace)
                     stepper.step(pace)
                     budget.steps += 1
                     budget.rays += stepper.batch
@@ -131,11 +128,6 @@ class Trainer:
         rising = (self._budget.steps - self._first_step + 1) / _WARM_UP_STEPS
         falling = (1 - self._budget.share) / (1 - self._recipe.hold)
         return max(min(rising, falling, 1.0), 0.0)
-
-    def _left_for_poses(self) -> float:
-        budget, recipe = self._budget, self._recipe
-        used = max(budget.share / recipe.poses_until, budget.steps / recipe.most_pose_steps)
-        return max(1 - used, 0.0)
 
     def _expected_rays(self) -> float:
         budget = self._budget
@@ -172,17 +164,23 @@ class Trainer:
         cameras = self._photos.cameras
         widest = max(footprint(camera, grid.bounds) for camera in cameras)
         scenery = Scenery(hull.pixel_size, widest, self._photos.are_solid)
-        corrections = self._device.zeros(len(cameras), layout.CORRECTIONS)
-        return Field(grid, weights, recipe.hidden, marching, scenery, corrections)
+        return Field(
+            grid, weights, recipe.hidden, marching, scenery, backdrop_of(self._photos),
+            self._photos.pins, self._device.zeros(len(cameras), layout.CORRECTIONS), np.eye(4),
+        )  # fmt: skip
 
     def _take_in_new_views(self) -> None:
         """They show surfaces that were hidden from the earlier views, and so have no cells."""
         field, known = self._field, len(self._field.corrections)
         points, _ = self._photos.depth_points(_POINTS_OF_NEW_VIEWS, first_camera=known)
         cells = field.grid.placement.cells_at(self._device, points)
-        self._field = field.with_grid(field.grid.grown(cells, self._recipe.surface_density))
-        self._field.corrections = self._device.zeros(len(self._photos.cameras), layout.CORRECTIONS)
-        self._field.corrections[:known] = field.corrections
+        grid = field.grid.grown(cells, self._recipe.surface_density)
+        corrections = self._device.zeros(len(self._photos.cameras), layout.CORRECTIONS)
+        corrections[:known] = field.corrections
+        self._field = replace(
+            field, grid=grid, backdrop=backdrop_of(self._photos), pins=self._photos.pins,
+            corrections=corrections,
+        )  # fmt: skip
 
     def _rebuild(self, steps: int, may_refine: bool) -> None:
         """Keeps the cells that are dense enough to matter and next to one that rays have seen."""
@@ -193,7 +191,7 @@ class Trainer:
         if not (kept := int(keep.sum())):
             return
         zoom = self._affordable_zoom(kept) if may_refine else 1.0
-        self._field = self._field.with_grid(grid.resampled(keep, zoom, recipe.faint_density))
+        self._field = replace(self._field, grid=grid.resampled(keep, zoom, recipe.faint_density))
 
     def _affordable_zoom(self, cells: int) -> float:
         placement, recipe = self._field.grid.placement, self._recipe

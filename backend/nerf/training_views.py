@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from pathlib import Path
 
-from ..camera_checks import require_common_view
 from ..core.dataset import Dataset
 from ..core.errors import NerfLabError
 from ..core.folders import is_vacant
@@ -13,11 +12,13 @@ from ..core.monitor import Monitor
 from ..core.readers import read_dataset
 from ..core.run import POSES_FOLDER
 from ..core.train_settings import QUALITY_SECONDS, TrainSettings
+from ..images import JPEG_SUFFIXES
 from ..kernels.launch import Device
-from ..poses_from_photos import estimate_poses, is_bare_photo_folder
+from ..multiview.common_view import require_common_view
+from ..photogrammetry.folders import is_bare_photo_folder
+from ..photogrammetry.posing import estimate_poses
 from .recipe import Recipe
 
-_PHOTO_SUFFIXES = (".jpg", ".jpeg")
 _PHOTO_SIDE_PX, _PHOTO_SIDE_PX_WITH_TIME = 1100, 2200
 _PIXELS_KEPT = (70e6, 200e6)  # the latter takes 3 GB with depth
 _PIXELS_PER_RAY = 3
@@ -49,7 +50,7 @@ def open_dataset(path: Path, run_folder: Path, monitor: Monitor) -> tuple[Path, 
 def automatic_downscale(dataset: Dataset, settings: TrainSettings, on_gpu: bool) -> int:
     """Photos usually have more pixels than a budget can use. Renders keep their size."""
     views = dataset.splits["train"]
-    if any(view.image_path.suffix.lower() not in _PHOTO_SUFFIXES for view in views):
+    if any(view.image_path.suffix.lower() not in JPEG_SUFFIXES for view in views):
         return 1
     has_time = on_gpu or settings.budget_seconds > QUALITY_SECONDS["best"]
     longest = max(max(view.camera.width, view.camera.height) for view in views)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -30,11 +29,7 @@ class Validation:
             stride = math.ceil(max(camera.width, camera.height) / longest_px)
             truth = on_white(load_rgba8(view)[::stride, ::stride])
             self._truths.append(truth)
-            self._cameras.append(replace(
-                camera, width=truth.shape[1], height=truth.shape[0],
-                fx=camera.fx / stride, fy=camera.fy / stride,
-                cx=(camera.cx - 0.5) / stride + 0.5, cy=(camera.cy - 0.5) / stride + 0.5,
-            ))  # fmt: skip
+            self._cameras.append(camera.strided(stride))
 
     def check(self, field: Method) -> tuple[float, Floats]:
         """The mean PSNR, and the first view's RGBA."""

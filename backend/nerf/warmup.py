@@ -52,6 +52,7 @@ def prepare_fast(
             f"{checkpoint} was trained on {before} views, but its dataset now has {now}. "
             "Train a new run."
         )
+    photos = photos.pinned(resumed.pins) if resumed else photos
     compile_kernels(device, monitor, settings.refine_poses)
     return lambda budget, seed: Trainer(
         device, photos, budget, seed, resumed, settings.refine_poses

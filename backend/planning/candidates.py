@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from ..core.camera import Camera, Floats, focus_of, look_at
+from ..core.spreading import farthest_first
 
 _AIM_TOLERANCE = 0.999  # the cosine between a camera's axis and the way to the focus
 _NEIGHBOURS = 3
@@ -46,7 +48,7 @@ def _around(
     drawn, nearest = drawn[near], nearest[near]
     return [
         replace(like, camera_to_world=look_at(focus + way * _distance(like, focus), focus))
-        for index in _spread_out(drawn, count)
+        for index in islice(farthest_first(drawn), count)
         for way, like in [(drawn[index], cameras[nearest[index]])]
     ]
 
@@ -72,12 +74,3 @@ def _between(cameras: Sequence[Camera], count: int, rng: np.random.Generator) ->
 
 def _distance(camera: Camera, point: Floats) -> float:
     return float(np.linalg.norm(camera.position - point))
-
-
-def _spread_out(points: Floats, count: int) -> list[int]:
-    """Each point is the farthest from those before it."""
-    chosen, gaps = [], np.full(len(points), np.inf)
-    for _ in range(count):
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, np.linalg.norm(points - points[chosen[-1]], axis=1))
-    return chosen

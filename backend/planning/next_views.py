@@ -6,7 +6,6 @@ the model and the training cameras count.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,8 +82,7 @@ def choose_views(
     def probe(camera: Camera, done: int) -> tuple[Camera, Frame]:
         monitor.raise_if_stopped()
         monitor.progress("Planning", done, len(candidates) + len(cameras))
-        scale = _PROBE_SIDE_PX / max(camera.width, camera.height)
-        small = camera.resized(*(math.ceil(n * scale) for n in (camera.width, camera.height)))
+        small = camera.fitted(_PROBE_SIDE_PX)
         frame = method.render(small, antialias=False)
         # Opaque with no depth is the sky, or a wall that no view has seen yet.
         far = _FAR_SIZES * np.ptp(method.bounds, axis=0).max()

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.dataset import View
 from ..core.monitor import Monitor
+from ..multiview.matching import MatchedViews, match_views
 from .judging import Judgement, judge
-from .matching import MatchedViews, match_views
 from .outlines import Outlines
 from .surfaces import Surfaces
 from .transfer import Transfer

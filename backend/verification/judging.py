@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..core.camera import Floats
 from ..core.monitor import Monitor
-from .features import Indices
+from ..multiview.features import Indices
 
 Flags = NDArray[np.bool_]
 

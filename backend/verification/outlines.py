@@ -13,9 +13,9 @@ import numpy as np
 from ..core.camera import Camera, Floats
 from ..core.dataset import View
 from ..images import Bytes
-from .epipolar import ideal_pixels, ray_directions, unit
+from ..multiview.epipolar import ideal_pixels, ray_directions, unit
+from ..multiview.neighbours import moments
 from .judging import Flags, Misfit, Residuals
-from .neighbours import moments
 
 _EDGE_ALPHA = 80.5  # below a half, so that wires thinner than a pixel count
 _MOST_CUT_SHARE = 0.05  # of the frame; a subject that covers more may go on widely beyond it

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..core.camera import Camera, Floats
 from ..core.dataset import View
+from ..core.spreading import some_of
 from ..figures import new_figure, save_figure
 from ..images import load_rgba8
-from .epipolar import fundamental_matrix, homogeneous, pinhole
-from .matching import MatchedViews
-from .neighbours import ordered
+from ..multiview.epipolar import fundamental_matrix, homogeneous
+from ..multiview.matching import MatchedViews
+from ..multiview.neighbours import ordered
 
 _MOST_ROWS, _LINES = 3, 10
 _SHOWN_SIDE_PX = 1000
@@ -66,8 +67,7 @@ def _stand_apart(first: View, second: View) -> bool:
 
 def _show(axes: Any, view: View, title: str) -> None:
     width, height = view.camera.width, view.camera.height
-    step = 1 + max(width, height) // _SHOWN_SIDE_PX
-    small = view.camera.resized(max(width // step, 1), max(height // step, 1))
+    small = view.camera.fitted(min(max(width, height), _SHOWN_SIDE_PX))
     axes.imshow(load_rgba8(replace(view, camera=small)), extent=(0, width, height, 0))
     axes.set(facecolor="0.8", xticks=[], yticks=[], autoscale_on=False)
     axes.set_title(title, parse_math=False)
@@ -78,7 +78,7 @@ def _draw_pair(
 ) -> None:
     if not len(points):
         points = _GRID * [source.width, source.height]
-    chosen = np.argsort(points[:, 1])[np.unique(np.linspace(0, len(points) - 1, _LINES, dtype=int))]
+    chosen = np.argsort(points[:, 1])[some_of(len(points), _LINES)]
     lines = homogeneous(points) @ fundamental_matrix(source, target).T
     for number, index in enumerate(chosen):
         ring = {"marker": "o", "color": f"C{number}", "fillstyle": "none", "ms": 9, "mew": 2}
@@ -98,4 +98,4 @@ def _along(line: Floats, camera: Camera) -> Floats:
 
 
 def _as_seen(camera: Camera, ideal: Floats) -> Floats:
-    return camera.project(pinhole(camera).unproject(ideal, np.ones(ideal.shape[:-1])))[0]
+    return camera.project(camera.undistorted().unproject(ideal, np.ones(ideal.shape[:-1])))[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -12,9 +12,9 @@ from ..core.camera import Camera, Floats
 from ..core.dataset import View
 from ..core.monitor import Monitor
 from ..images import load_depth
-from .epipolar import pinhole, unit
+from ..multiview.epipolar import unit
+from ..multiview.neighbours import Pair, compare_neighbours, ordered
 from .judging import Flags, Misfit, Residuals
-from .neighbours import Pair, compare_neighbours, ordered
 
 _WORKING_PIXELS = 256 * 256
 _SAMPLES = 200
@@ -66,12 +66,8 @@ def _load(view: View) -> _Surface | None:
     if (depth := load_depth(view)) is None:
         return None
     # Whole pixels are skipped rather than averaged, so that each depth keeps its exact ray.
-    step, full = int(np.ceil(np.sqrt(depth.size / _WORKING_PIXELS))), view.camera
-    depth = depth[::step, ::step]
-    camera = replace(
-        full, width=depth.shape[1], height=depth.shape[0], fx=full.fx / step, fy=full.fy / step,
-        cx=(full.cx - 0.5) / step + 0.5, cy=(full.cy - 0.5) / step + 0.5,
-    )  # fmt: skip
+    step = int(np.ceil(np.sqrt(depth.size / _WORKING_PIXELS)))
+    depth, camera = depth[::step, ::step], view.camera.strided(step)
     inverse = 1 / np.where(depth > 0, depth, np.float32(np.nan))
     padded = np.pad(inverse, 1, constant_values=np.nan)
     bend = np.maximum(np.abs(np.diff(padded, 2, 0))[:, 1:-1], np.abs(np.diff(padded, 2, 1))[1:-1])
@@ -89,7 +85,7 @@ def _gaps(camera: Camera, own: _Surface, other: _Surface) -> Floats:
     Both are in the pixels of `camera`, at the point's distance from it.
     """
     with np.errstate(all="ignore"):  # NaN marks the points that the other view cannot speak for
-        ideal, depth = pinhole(other.camera).project(own.samples)
+        ideal, depth = other.camera.undistorted().project(own.samples)
         # Far outside the image, distortion folds points back into it.
         size = np.array([other.camera.width, other.camera.height])
         points = own.samples[(depth > 0) & (np.abs(ideal / size - 0.5).max(1) < 0.6)]

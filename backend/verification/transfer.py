@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from ..core.camera import Camera, Floats
-from .epipolar import calibration, ray_directions, triangulate, unit, world_to_camera
-from .features import TOLERANCE_GRAINS, Indices
+from ..multiview.epipolar import calibration, ray_directions, triangulate, unit, world_to_camera
+from ..multiview.features import TOLERANCE_GRAINS, Indices
+from ..multiview.matching import MatchedViews
 from .judging import Flags, Misfit, least_visible_turn_px
-from .matching import MatchedViews
 
 _NO_LENS_TERMS = np.zeros(4)
 _FEWEST_POINTS = 15

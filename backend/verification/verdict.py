@@ -8,8 +8,8 @@ from typing import Any
 
 from ..core.dataset import Dataset, View
 from ..core.monitor import SILENT, Monitor
+from ..multiview.neighbours import moments
 from .evidence import Evidence, gather_evidence
-from .neighbours import moments
 from .picture import draw_epipolar_lines
 
 _OBJECTIONS = {

@@ -9,7 +9,6 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...backend.core.camera import Camera
 from ...backend.core.folders import next_vacant, read_json, write_json
 from ...backend.core.method import IMAGE_BASED_METHODS
 from ...backend.core.readers import read_dataset
@@ -21,7 +20,7 @@ from ..activity import Activity, Steps
 from ..origin import moved, origin_of
 from ..paths import absolute
 from ..setting_groups import export_settings
-from .shared import current_run, on_open_scene, pass_on_warnings, present_split, scores_file
+from .shared import current_run, on_open_scene, pass_on_warnings, present_split
 
 
 def compare(activity: Activity) -> Steps:
@@ -43,7 +42,7 @@ def compare(activity: Activity) -> Steps:
 
 def list_earlier_comparison(activity: Activity) -> Steps:
     run = current_run(activity)
-    record = scores_file(run, activity.scene.nerflab.split)
+    record = run.scores_path(activity.scene.nerflab.split)
     return (yield from _list(activity, run, read_json(record)["methods"], record.parent))
 
 
@@ -54,7 +53,7 @@ def compare_view(activity: Activity) -> Steps:
         scene.camera.evaluated_get(bpy.context.evaluated_depsgraph_get()), scene.render
     )
     folder = next_vacant(run.folder / "views", "view")
-    write_json(folder / "camera.json", _as_transforms(camera))
+    write_json(folder / "camera.json", {"frames": [camera.to_frame("view")]})
     usual = export_settings(scene)
     # One view of the file rig, so that truth is lit, filtered and coloured as a dataset is.
     settings = replace(
@@ -84,9 +83,3 @@ def _list(activity: Activity, run: Run, methods: dict[str, Any], folder: Path) -
     state = activity.scene.nerflab
     state.method_index = 0
     return f"Compared {state.summary}."
-
-
-def _as_transforms(camera: Camera) -> dict[str, Any]:
-    lens = {"fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx, "cy": camera.cy}
-    frame = {"file_path": "view", "transform_matrix": camera.camera_to_world.tolist()}
-    return {**lens, "w": camera.width, "h": camera.height, "frames": [frame]}

@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from ...backend.core.errors import NerfLabError
+from ...backend.core.extract_settings import FILES
 from ...backend.core.folders import next_vacant, read_json
 from ...backend.core.jobs import Job
 from ...backend.core.run import Run
 from ...synthetic.launch import bpy_command
 from ..activity import Activity, Stage, Steps
 from ..importers import Target
-from ..importers.geometry import GEOMETRY_FILE, VOLUME_FILE, import_geometry
+from ..importers.geometry import import_geometry
 from ..importers.views import ListedView, import_cameras, import_views
 from ..origin import origin_of
 from ..paths import absolute
 from ..properties import IMPORTS, image_based_method
-from .shared import current_run, in_turns, listing, pass_on_warnings, present_split, scores_file
+from .shared import current_run, in_turns, listing, pass_on_warnings, present_split
 
 _VIEW_KINDS = {"views", "depth_images", "depth_meshes"}
 
@@ -73,7 +74,7 @@ def _rendered(activity: Activity, run: Run, method: str) -> Stage[list[ListedVie
 
     def earlier(split: str) -> list[ListedView]:
         return _still_good(
-            scores_file(run, split), run, lambda scores: scores["methods"][method]["views"]
+            run.scores_path(split), run, lambda scores: scores["methods"][method]["views"]
         ) or _still_good(folder_of(split) / "views.json", run, list)
 
     if views := earlier(activity.scene.nerflab.split):
@@ -100,12 +101,12 @@ def _still_good(record: Path, run: Run, views_in: Callable[[Any], list[Any]]) ->
 
 def _extracted(activity: Activity, run: Run, volume: bool) -> Stage[Path]:
     """Each model gets a new folder, because imported volumes go on reading their files."""
-    earlier = run.folder.glob(f"geometry*/{GEOMETRY_FILE}")
+    earlier = run.folder.glob(f"geometry*/{FILES['arrays']}")
     folder = next((each.parent for each in earlier if _is_fresh(each, run)), None)
     if folder is None:
         folder = next_vacant(run.folder, "geometry")
         yield activity.backend("api:extract", run=run.folder, out=folder, volume=False)
-    if volume and not (folder / VOLUME_FILE).is_file():
-        files = {"geometry_npz": folder / GEOMETRY_FILE, "vdb_path": folder / VOLUME_FILE}
+    if volume and not (folder / FILES["volume"]).is_file():
+        files = {"geometry_npz": folder / FILES["arrays"], "vdb_path": folder / FILES["volume"]}
         yield Job(bpy_command(), "synthetic.blender.volume_file:write_vdb", files)
     return folder

@@ -63,7 +63,3 @@ def in_turns(activity: Activity, stage: str, work: Pauses, total: int) -> Stage[
 def pass_on_warnings(activity: Activity, result: dict[str, Any]) -> None:
     for warning in result["warnings"]:
         activity.note(warning)
-
-
-def scores_file(run: Run, split: str) -> Path:
-    return run.folder / "compare" / split / "scores.json"

@@ -10,11 +10,10 @@ from typing import Any
 
 import bpy
 
+from ...synthetic.blender.subject import RESULT_MARK
 from ..lasting import lasting
 
 Pauses = Iterator[int | None]  # a number says how many views or kinds are done
-
-RESULT_MARK = "nerflab_result"  # exports leave such collections out
 
 
 class Target:

@@ -13,11 +13,11 @@ import numpy as np
 from mathutils import Matrix
 
 from ...backend.core.camera import Floats
+from ...backend.core.extract_settings import FILES
+from ...synthetic.blender.shading import node_tree_of
 from . import Pauses, Target, add_object
 from .meshes import COLOUR, coloured_mesh
 
-GEOMETRY_FILE = "geometry.npz"
-VOLUME_FILE = "volume.vdb"
 _NODE_SPACING_PX = 220
 
 
@@ -33,7 +33,7 @@ def import_geometry(
         material = partial(unlit_material, name)
         return add(name, (yield from coloured_mesh(name, vertices, faces, colours / 255, material)))
 
-    with np.load(folder / GEOMETRY_FILE) as arrays:
+    with np.load(folder / FILES["arrays"]) as arrays:
         if "points" in kinds:
             cloud = arrays["points"], np.empty((0, 3)), arrays["point_colors"]
             added = yield from add_mesh("NeRF Points", *cloud)
@@ -47,7 +47,7 @@ def import_geometry(
             yield None
     if "volume" in kinds:
         volume = bpy.data.volumes.new("NeRF Volume")
-        volume.filepath = str(folder / VOLUME_FILE)
+        volume.filepath = str(folder / FILES["volume"])
         volume.render.space = "OBJECT"  # so that scaling it does not change its opacity
         volume.materials.append(_volume_material())
         add("NeRF Volume", volume)
@@ -102,9 +102,7 @@ def _points_tree(radius: float, material: Any) -> Any:
 
 def _empty_material(name: str) -> tuple[Any, Any]:
     material = bpy.data.materials.new(name)
-    if bpy.app.version < (5, 0):
-        material.use_nodes = True
-    material.node_tree.nodes.clear()
+    node_tree_of(material).nodes.clear()
     return material, material.node_tree
 
 

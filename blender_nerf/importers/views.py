@@ -15,6 +15,7 @@ import numpy as np
 from mathutils import Matrix
 
 from ...backend.core.camera import Camera, Floats
+from ...synthetic.blender.cameras import set_lens
 from ..lasting import lasting
 from ..origin import moved, scale_of
 from ..pixels import pixels_of
@@ -88,11 +89,9 @@ def add_view_camera(
     """`reach` is about how far away the subject is."""
     lens = bpy.data.cameras.new(name)
     lens.sensor_fit, lens.sensor_width = "HORIZONTAL", _SENSOR_MM
-    lens.lens = camera.fx / camera.width * _SENSOR_MM
+    set_lens(lens, camera)
     if camera.orthographic:
         lens.type, lens.ortho_scale = "ORTHO", camera.width / camera.fx
-    lens.shift_x = 0.5 - camera.cx / camera.width
-    lens.shift_y = (camera.cy - camera.height / 2) * camera.fx / camera.fy / camera.width
     lens.clip_start, lens.clip_end, lens.display_size = reach / 1000, reach * 1000, reach / 10
     if image:
         lens.show_background_images = True

@@ -62,14 +62,18 @@ def add_camera(scene: Any, clip_start: float, clip_end: float) -> Any:
     return camera_object
 
 
+def set_lens(lens: Any, camera: Camera) -> None:
+    """Its sensor must be fitted to the image's width."""
+    lens.lens = camera.fx / camera.width * lens.sensor_width
+    lens.shift_x = 0.5 - camera.cx / camera.width
+    lens.shift_y = (camera.cy - camera.height / 2) * (camera.fx / camera.fy) / camera.width
+
+
 def aim(camera_object: Any, render: Any, camera: Camera) -> None:
     """Makes an object from `add_camera`, and the render size, match `camera`."""
     aspect = camera.fx / camera.fy
     camera_object.matrix_world = Matrix(camera.camera_to_world.tolist())
-    lens = camera_object.data
-    lens.lens = camera.fx / camera.width * _SENSOR_MM
-    lens.shift_x = 0.5 - camera.cx / camera.width
-    lens.shift_y = (camera.cy - camera.height / 2) * aspect / camera.width
+    set_lens(camera_object.data, camera)
     for name, value in {
         "resolution_x": camera.width,
         "resolution_y": camera.height,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.core.dataset import TRAIN_FILE
 from ...backend.core.errors import NerfLabError
 from ...backend.core.monitor import Monitor
 from ..folder import claimed, in_turn, join, require_usable
@@ -68,7 +69,7 @@ def recorded_views(out: Path, record: Record) -> list[Shot]:
     """The export's own views. Where the record has none, a finished dataset lists them."""
     if record.views:
         return record.views
-    if not (out / "transforms_train.json").is_file():
+    if not (out / TRAIN_FILE).is_file():
         raise NerfLabError(f"{out} does not record its cameras. Give the poses it was begun with.")
     added = {shot.stem for shot in record.added_views}
     return [shot for shot in read_shots(out) if shot.stem not in added]

@@ -15,7 +15,8 @@ from mathutils.bvhtree import BVHTree
 
 from ...backend.core.camera import Floats, look_at
 from ...backend.core.errors import NerfLabError
-from ..rigs import GOLDEN_ANGLE_RAD, Poses, all_around, split_rng
+from ...backend.core.spreading import GOLDEN_ANGLE_RAD, farthest_first
+from ..rigs import Poses, all_around, split_rng
 from .subject import rendered_instances, to_world, vertex_positions
 
 _CLEARANCE = 0.12  # of the room's smallest dimension
@@ -41,7 +42,7 @@ def interior_poses(depsgraph: Any, bounds: Floats, counts: Mapping[str, int], se
             "room's walls the subject, or choose a rig that looks from outside."
         )
     # The outermost places come first and go to training, so held-out views lie among them.
-    spread = iter(_farthest_first(places, wanted))
+    spread = (places[index] for index in farthest_first(places, places.mean(0)))
     poses: Poses = {}
     for split, count in counts.items():
         start_rad = split_rng(seed, split).uniform(0, math.tau)
@@ -93,15 +94,6 @@ def _widest_group(surfaces: Any, places: Floats) -> Floats:
                     group[group == group[other]] = group[index]
     groups = (places[group == label] for label in np.unique(group))
     return max(groups, key=lambda each: np.ptp(each, axis=0).prod(), default=places)
-
-
-def _farthest_first(places: Floats, count: int) -> list[Floats]:
-    chosen = []
-    gaps = np.linalg.norm(places - places.mean(0), axis=1)
-    for _ in range(count):
-        chosen.append(places[gaps.argmax()])
-        gaps = np.minimum(gaps, np.linalg.norm(places - chosen[-1], axis=1))
-    return chosen
 
 
 def _looking_around(

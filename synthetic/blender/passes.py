@@ -18,11 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backend.core.errors import NerfLabError
+from ..plan import LARGEST_16_BIT
 from ..transforms import COLOUR, DEPTH, HDR, INTEGER_DEPTH, NORMAL, OBJECTS
 from .image_files import read_image, write_image
 from .subject import SURFACE_TYPES
-
-_LARGEST_16_BIT = 65_535
 
 
 def capture(scene: Any, scratch: Path) -> None:
@@ -84,7 +83,7 @@ class ViewWriter:
         hit = (depth > 0) & (depth < 0.99 * self.clip_end)  # EEVEE gives the clip for a miss
         depth = np.where(hit, depth * np.float32(self.scale), np.float32(0))
         steps = np.rint(depth / self.integer_depth_scale)
-        steps[steps > _LARGEST_16_BIT] = 0
+        steps[steps > LARGEST_16_BIT] = 0
         normal = channels("normal", "xyz")
         length = np.sqrt(np.einsum("...i,...i", normal, normal))[..., None]
         normal *= hit / np.maximum(length, 1e-12)
@@ -109,7 +108,7 @@ class ViewWriter:
 def number_objects() -> dict[str, int]:
     """Each object's value in the masks; 0 is the background."""
     names = sorted({each.name for each in bpy.data.objects if each.type in SURFACE_TYPES})
-    return {name: number for number, name in enumerate(names[:_LARGEST_16_BIT], start=1)}
+    return {name: number for number, name in enumerate(names[:LARGEST_16_BIT], start=1)}
 
 
 @lru_cache(maxsize=1)

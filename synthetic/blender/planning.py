@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.core.camera import NO_DISTORTION, Camera, look_at
+from ...backend.core.camera import Camera, look_at
 from ...backend.core.dataset import SPLITS
 from ...backend.core.errors import NerfLabError
 from ...backend.core.readers import read_cameras, read_dataset
 from .. import rigs
-from ..plan import Plan, Shot, coinciding
+from ..plan import Plan, Shot, coinciding, has_renderable_size
 from ..settings import ELEVATIONS_DEG, MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, ExportSettings
 from .cameras import read_camera, rigid_pose
 from .interior import interior_poses
@@ -51,11 +51,7 @@ def plan_views(
     else:
         shots = _placed_cameras(context.scene, depsgraph, subject, settings)
     shots = _without_repeats_of_training(shots, subject.radius, notes)
-    if not all(
-        MIN_SIDE_PX <= side <= MAX_SIDE_PX
-        for s in shots
-        for side in (s.camera.width, s.camera.height)
-    ):
+    if not all(has_renderable_size(shot.camera) for shot in shots):
         raise NerfLabError(
             f"Images must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels a side. Set resolution."
         )
@@ -178,7 +174,7 @@ def _listed_cameras(settings: ExportSettings, notes: list[str]) -> list[Shot]:
 
     def pinhole(camera: Camera) -> Camera:
         sized = camera.resized(*settings.resolution) if settings.resolution else camera
-        return replace(sized, distortion=NO_DISTORTION)
+        return sized.undistorted()
 
     return [
         Shot(

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...backend.core.monitor import Monitor
+from ...backend.core.spreading import some_of
 from ..estimate import Costs
 from ..plan import Shot
 from ..sampling import DepthRange
@@ -42,9 +43,8 @@ class Prober:
         """Of some training views, in scene units. Those that show no surface are left out."""
         plan, ranges = self._studio.plan, []
         training = [shot for shot in plan.shots if shot.split == "train"]
-        chosen = np.unique(np.linspace(0, len(training) - 1, _DEPTH_VIEWS).round().astype(int))
-        for done, shot in enumerate(training[number] for number in chosen):
-            self._monitor.progress("Measuring depth", done, len(chosen))
+        chosen = some_of(len(training), _DEPTH_VIEWS)
+        for shot in self._monitor.each([training[i] for i in chosen], "Measuring depth"):
             camera = shot.camera
             shrink = min(_DEPTH_SIDE_PX / max(camera.width, camera.height), 1)
             size = (max(round(n * shrink), MIN_SIDE_PX) for n in (camera.width, camera.height))

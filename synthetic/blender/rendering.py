@@ -8,6 +8,7 @@ from pathlib import Path
 import bpy
 
 from ...backend.core.errors import CancelledError, NerfLabError
+from ...backend.core.folders import PARTIAL
 from ...backend.core.monitor import Monitor
 from ..plan import Shot
 from ..transforms import view_files
@@ -73,6 +74,6 @@ def render_missing(studio: Studio, out: Path, shots: list[Shot], monitor: Monito
 def _remove_partial_files(out: Path, shots: list[Shot]) -> None:
     """Of these views alone: other shards may be writing theirs."""
     names = {Path(shot.stem).name for shot in shots}
-    for path in list(out.glob("*/.partial-*")):
+    for path in list(out.glob(f"*/{PARTIAL}*")):
         if path.name.rpartition("-")[2].partition(".")[0] in names:
             path.unlink(missing_ok=True)

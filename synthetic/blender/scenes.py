@@ -18,10 +18,10 @@ from ...backend.core.monitor import SILENT, Monitor
 from ..scene_exports import OBJECT_SCENES
 from .cabinet import cabinet
 from .cameras import add_camera
+from .lighting import add_studio_light
 from .loading import start_empty
 from .modelling import ball, box, cone, monkey, patterned, plain, ring, wires
 from .palette import BLUE, CREAM, GREEN, NAVY, ORANGE, PURPLE, RAINBOW, RED, TEAL, YELLOW
-from .shading import add_studio_light
 from .whole_scenes import landscape, room
 
 

@@ -14,11 +14,12 @@ from ..record import Record, lasting
 from ..settings import ExportSettings
 from ..transforms import reader_notes
 from .fingerprint import fingerprint
+from .lighting import add_studio_light, gives_light
 from .loading import evaluate_as_rendered
 from .passes import number_objects
 from .planning import plan_views
 from .preparation import describe_colour, hide_all_but, prepare_render
-from .shading import add_studio_light, gives_light, missing_files, shaded_blocks
+from .shading import missing_files, shaded_blocks
 
 _MISSING_FILES_NAMED = 5
 

@@ -11,7 +11,7 @@ from nerflab.blender_nerf.importers.meshes import coloured_mesh
 from nerflab.blender_nerf.importers.relief import relief
 from nerflab.blender_nerf.importers.views import ListedView, import_views
 from nerflab.blender_nerf.pixels import pixels_of, plot, read_pixels
-from nerflab.blender_nerf.placement import scene_camera
+from nerflab.blender_nerf.projections import scene_camera
 from nerflab.synthetic.blender.volume_file import write_vdb
 
 CAMERA = Camera(48, 64, 90, 90, 22, 35, look_at(np.array([3.0, 1, 2]), np.array([0.3, 0, 0.5])))

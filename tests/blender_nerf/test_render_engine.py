@@ -7,7 +7,7 @@ import numpy as np
 import OpenEXR
 import pytest
 from nerflab.backend.core.folders import write_json
-from nerflab.blender_nerf.placement import behind, camera_from_projection
+from nerflab.blender_nerf.projections import behind, camera_from_projection
 from PIL import Image
 
 

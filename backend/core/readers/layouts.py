@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..dataset import SPLITS
+from ..dataset import SPLITS, TRAIN_FILE
 from ..errors import NerfLabError
 from . import colmap, transforms
 from .archives import unpacked
@@ -22,7 +22,7 @@ def read_listing(path: Path) -> Listing:
     if path.is_file():
         if path.suffix.lower() == ".zip":
             folder = unpacked(path)
-        elif path.name == "transforms_train.json" or is_colmap_file(path):
+        elif path.name == TRAIN_FILE or is_colmap_file(path):
             folder = path.parent
         else:
             return transforms.read_splits(path), path.parent

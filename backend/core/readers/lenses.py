@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..camera import Camera, Floats
+from ..camera import DISTORTION_NAMES, Camera, Floats
 from ..errors import NerfLabError
 from .image_headers import Size
 from .limits import check_image_size
@@ -123,7 +123,7 @@ class Lens:
             fields.update(zip(_NERFSTUDIO_DISTORTION, listed, strict=False))
         if any(number(fields, self.source, key) for key in ("k4", "k5", "k6")):
             raise unsupported_lens(f"{model} with k4, k5 or k6", self.source)
-        return tuple(number(fields, self.source, k) or 0.0 for k in ("k1", "k2", "p1", "p2", "k3"))
+        return tuple(number(fields, self.source, k) or 0.0 for k in DISTORTION_NAMES)
 
 
 def _is_false_angle(fx: float, fy: float, size: Size) -> bool:

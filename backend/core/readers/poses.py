@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..camera import Floats
+from ..camera import FLIP_Y_AND_Z, Floats
 from ..errors import NerfLabError
 
 _MAX_SHEAR = 0.05
@@ -57,5 +57,5 @@ def pose_from_colmap(quaternion: Floats, translation: Floats, source: str) -> Fl
         cross = np.cross(np.eye(3), axis)
         world_to_camera = np.eye(3) + 2 * (w * cross + cross @ cross) / (quaternion @ quaternion)
         rotation = world_to_camera.T
-        matrix = np.column_stack([rotation * [1, -1, -1], -rotation @ translation])
+        matrix = np.column_stack([rotation * FLIP_Y_AND_Z, -rotation @ translation])
     return rigid_pose(matrix, source)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..dataset import SPLITS
+from ..dataset import DATASET_FORMAT, SPLITS
 from ..errors import NerfLabError
 from ..folders import read_json
 from .entries import Entry
@@ -14,7 +14,6 @@ from .lenses import Fields, Lens, number
 from .limits import MAX_JSON_BYTES, check_view_count
 from .poses import rigid_pose
 
-_NEWEST_FORMAT = 1  # of NeRF Lab's own exports
 _NERFSTUDIO_DEPTH_SCALE = 1e-3
 
 
@@ -53,7 +52,7 @@ def _read_document(path: Path) -> Fields:
         check_view_count(path.read_bytes().count(b'"transform_matrix"'), path)  # parsing is slow
     document = read_json(path)
     fields = document if isinstance(document, dict) else {}
-    if (version := number(fields, str(path), "nerflab_format") or 0) > _NEWEST_FORMAT:
+    if (version := number(fields, str(path), "nerflab_format") or 0) > DATASET_FORMAT:
         raise NerfLabError(
             f"{path} is from a newer NeRF Lab (format {version:g}). Upgrade to open it."
         )

@@ -10,12 +10,12 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from ...core.camera import Camera, Floats
+from ...core.camera import FLIP_Y_AND_Z, Camera, Floats
 from ...core.method import Frame
 from ...kernels.launch import Device
+from ...kernels.layout import camera_row
 from ...kernels.lightfield.crossing import STAND_INS, Canvas, Lattice, develop_canvas
 from ...kernels.lightfield.texels import PHASES
-from ...nerf.placement import Placement
 from .resident import at_level
 from .rig import Integers, Rig
 
@@ -29,7 +29,6 @@ class DeviceRig:
 
     def __init__(self, rig: Rig, device: Device) -> None:
         self.rig, self._device = rig, device
-        self._placement = Placement(rig.origin, 1.0, (1, 1, 1))
         self._stand_ins = stand_ins(rig, range(len(rig.cameras)))
         self._projections = self.floats(np.array([_projection(c, rig) for c in rig.cameras]))
         self._distorted = any(any(camera.distortion) for camera in rig.cameras)
@@ -91,11 +90,11 @@ class DeviceRig:
         return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self._device.place)
 
     def _table(self, cameras: Sequence[Camera]) -> Tensor:
-        return self._placement.camera_table(cameras).to(self._device.place)
+        return self.floats(np.array([camera_row(camera, self.rig.origin) for camera in cameras]))
 
 
 def _projection(camera: Camera, rig: Rig) -> Floats:
-    axes = camera.rotation * [1, -1, -1]
+    axes = camera.rotation * FLIP_Y_AND_Z
     return np.pad(np.vstack([axes, (rig.origin - camera.position) @ axes]), [(0, 0), (0, 1)])
 
 

@@ -38,9 +38,7 @@ class Layers:
         self._sources, self._device = Sources(views, field), device
         self._sources.require_depth("layers")
         self._on_device = DeviceRig(self.rig, device)
-        # A field renders on the device's threads, so it cannot be asked from one of them.
-        in_threads = all(view.depth_path for view in views)
-        self._pyramid = Pyramid(device, self.rig.cameras, self._load, in_threads)
+        self._pyramid = Pyramid(device, self.rig.cameras, self._load, self._sources.has_own_depth)
         self._solid = bool(self._sources.rgba(self.rig.middle)[..., 3].all())
         self.inverse_depths = self._planes()
         self.bounds = self._sources.bounds

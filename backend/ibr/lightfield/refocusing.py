@@ -13,7 +13,6 @@ from scipy.fft import next_fast_len
 from ...core.camera import NO_DISTORTION, Camera, Floats
 from ...core.errors import NerfLabError
 from ...core.monitor import SILENT, Monitor
-from .progress import monitored
 from .rendering import FULL_SUM, LightField
 from .rig import Rig
 
@@ -64,7 +63,7 @@ def shift_and_add(
 ) -> list[Floats]:
     """RGBA at each depth: the mean of the views, each projected by way of that plane."""
     canvases = [field.on_device.canvas(square_camera(field.rig)) for _ in depths]
-    for view in monitored(views, "Refocusing", monitor):
+    for view in monitor.each(views, "Refocusing"):
         for canvas, depth in zip(canvases, depths, strict=True):
             field.add_view(canvas, view, depth)
     return [field.on_device.developed(canvas).rgba for canvas in canvases]
@@ -90,7 +89,7 @@ def fourier_slices(
     turns_y = -1j * math.tau * torch.fft.fftfreq(height, device=place)
     shape = len(depths), 5, height, len(turns_x)  # R, G, B, A, and which pixels a view covers
     slices = torch.zeros(shape, dtype=torch.complex64, device=place)
-    for view, its_shifts in zip(monitored(views, "Slicing", monitor), shifts, strict=True):
+    for view, its_shifts in zip(monitor.each(views, "Slicing"), shifts, strict=True):
         canvas = field.on_device.canvas(wide)
         field.add_view(canvas, view, field.depths.focus)
         spectrum = torch.fft.rfft2(torch.cat([canvas.sums.permute(2, 0, 1), canvas.weights[None]]))

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...core.camera import Camera
+from ...core.dataset import TRAIN_FILE
 from ...core.errors import NerfLabError
 from ...core.folders import locked, replacing, write_json
 from ...core.monitor import SILENT, Monitor
@@ -24,10 +25,9 @@ from ...kernels.launch import Device
 from ..sources import Sources
 from . import codec
 from .file_layout import Group, Layout, parse_header
-from .progress import monitored
 
 SUFFIX = ".lightfield"
-_HEADER, _TRANSFORMS = "header.json", "transforms_train.json"
+_HEADER = "header.json"
 _DEFLATE_LEVEL = 4
 
 
@@ -50,7 +50,7 @@ def store_light_field(
             files[step].writestr(name, data)
             errors[step] += _squared_error(group, strip, codec.restore(data, step, strip.shape))
 
-        for group in monitored(layout.groups(), "Storing", monitor):
+        for group in monitor.each(layout.groups(), "Storing"):
             views = _aligned(sources, layout, group)
             channels = 4 if views[..., 3].min() < 255 else channels
             for name, rows in layout.strips(group).items():
@@ -75,16 +75,16 @@ def unpack_light_field(path: Path, out: Path, monitor: Monitor = SILENT) -> dict
     with _reading(path), zipfile.ZipFile(path) as file:
         layout, step = parse_header(_member(file, _HEADER, MAX_JSON_BYTES), path)
         names = [f"train/view_{view:04d}.png" for view in range(len(layout.cameras))]
-        frames = [_frame(*each) for each in zip(names, layout.cameras, strict=True)]
+        frames = list(map(Camera.to_frame, layout.cameras, names))
         with locked(out):
-            claim_output(out, "lightfield", [*names, _TRANSFORMS])
-            for group in monitored(layout.groups(), "Unpacking", monitor):
+            claim_output(out, "lightfield", [*names, TRAIN_FILE])
+            for group in monitor.each(layout.groups(), "Unpacking"):
                 views = _restored(file, layout, group, step)
                 for view, (column, row) in zip(group.views, group.places, strict=True):
                     write_png(
                         out / names[view], np.roll(views[row, column], -layout.rolls[view], (0, 1))
                     )
-            write_json(out / _TRANSFORMS, {"frames": frames})
+            write_json(out / TRAIN_FILE, {"frames": frames})
     lines = [f"Unpacked {len(names)} views to the dataset {out}."]
     return {"folder": str(out), "views": len(names), "lines": lines, "warnings": []}
 
@@ -112,15 +112,6 @@ def _squared_error(group: Group, strip: Bytes, restored: Bytes) -> float:
     a, b = (each[rows, columns].view(np.uint32).ravel() for each in (strip, restored))
     a, b = (each[a != b].view(np.uint8).reshape(-1, 4) for each in (a, b))
     return float(np.square(on_white(a) - on_white(b)).sum(dtype=np.float64))
-
-
-def _frame(name: str, camera: Camera) -> dict[str, Any]:
-    return {
-        "file_path": name, "transform_matrix": camera.camera_to_world.tolist(),
-        "w": camera.width, "h": camera.height,
-        "fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx, "cy": camera.cy,
-        **dict(zip(("k1", "k2", "p1", "p2", "k3"), camera.distortion, strict=True)),
-    }  # fmt: skip
 
 
 def _member(file: zipfile.ZipFile, name: str, most_bytes: int) -> bytes:

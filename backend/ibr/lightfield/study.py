@@ -21,7 +21,6 @@ from ...nerf.devices import choose_device, explaining_memory_errors
 from .epipolar import busiest_lines, epipolar_image
 from .file_layout import Layout
 from .overview import draw_overview
-from .progress import monitored
 from .refocusing import focal_stack, fourier_slices, shift_and_add, views_within
 from .rendering import LightField
 from .storage import SUFFIX, store_light_field
@@ -116,7 +115,7 @@ def _kernel_scores(
     names = {view.name: f"{settings.kernel}/{view.name}.png" for view in views}
     claim_output(out, _COMMAND, names.values())
     scores: dict[str, list[float]] = {}
-    for view in monitored(views, "Interpolating", monitor):
+    for view in monitor.each(views, "Interpolating"):
         truth = on_white(load_rgba8(view))
         for kernel in KERNELS:
             field.kernel = kernel

@@ -9,10 +9,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
-from ..lanes import FLOAT, INT32, Lanes, address, compiled_as, load
+from ..lanes import (
+    Lanes,
+    bytes_as_floats,
+    compiled_as,
+    counted,
+    load,
+    shuffle,
+)
 from ..layout import HALF, ONE, ZERO, Array, f32, i32, jitable
 
 u32: Any = np.uint32  # an index of this type needs no test for being negative
@@ -32,23 +38,13 @@ def premultiplied(texels: Array, offset: Any, count: int) -> Any:
     return rgba.ravel()
 
 
-def _lanes_counted(texels: Any, offset: Any, count: Any) -> Lanes | None:
-    return Lanes(count.literal_value) if isinstance(count, types.IntegerLiteral) else None
-
-
-def _picked(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
-
-
-@compiled_as(premultiplied, _lanes_counted, types.Array, types.Integer, types.Integer)
+@compiled_as(premultiplied, lambda a, o, n: counted(n), types.Array, types.Integer, types.Integer)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    count = signature.return_type.count
-    packed, kind = ir.VectorType(ir.IntType(8), count), ir.VectorType(FLOAT, count)
-    pointer = builder.bitcast(address(context, builder, signature, values), packed.as_pointer())
-    rgba = builder.uitofp(builder.load(pointer, align=4), kind)
+    rgba = bytes_as_floats(context, builder, signature, values)
+    kind, count = rgba.type, rgba.type.count
     rgba = builder.fadd(rgba, kind([-0.0, -0.0, -0.0, float(FAINT)] * (count // 4)))
     alpha_or_one = [count if lane % 4 == 3 else lane | 3 for lane in range(count)]
-    return builder.fmul(rgba, _picked(builder, rgba, kind([1.0] * count), alpha_or_one))
+    return builder.fmul(rgba, shuffle(builder, alpha_or_one, rgba, kind([1.0] * count)))
 
 
 def folded(row: Any) -> Any:
@@ -60,7 +56,7 @@ def folded(row: Any) -> Any:
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = values[0]
     for half in (8, 4):
-        row = builder.fadd(*(_picked(builder, row, row, range(i, i + half)) for i in (0, half)))
+        row = builder.fadd(*(shuffle(builder, range(i, i + half), row) for i in (0, half)))
     return row
 
 

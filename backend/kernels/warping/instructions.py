@@ -5,14 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
-from ..lanes import FLOAT, INT32, Lanes, address, compiled_as
-
-
-def _pick(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(lanes))
+from ..lanes import INT32, Lanes, address, bytes_as_floats, compiled_as, shuffle
 
 
 def load_four_pixels(colours: Any, offset: Any) -> Any:
@@ -23,11 +18,9 @@ def load_four_pixels(colours: Any, offset: Any) -> Any:
 
 @compiled_as(load_four_pixels, lambda a, o: Lanes(16), types.Array, types.Integer)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    stored, floats = ir.VectorType(ir.IntType(8), 16), ir.VectorType(FLOAT, 16)
-    pointer = builder.bitcast(address(context, builder, signature, values), stored.as_pointer())
-    pixels = builder.uitofp(builder.load(pointer, align=4), floats)
+    pixels = bytes_as_floats(context, builder, signature, values)
     alphas = [16 if lane % 4 == 3 else lane | 3 for lane in range(16)]
-    return builder.fmul(pixels, _pick(builder, pixels, floats([255.0] * 16), alphas))
+    return builder.fmul(pixels, shuffle(builder, alphas, pixels, pixels.type([255.0] * 16)))
 
 
 def pixel_of(pixels: Any, index: int) -> Any:
@@ -43,7 +36,7 @@ def pixel_of(pixels: Any, index: int) -> Any:
 )
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     first = 4 * signature.args[1].literal_value
-    return _pick(builder, values[0], values[0], list(range(first, first + 4)))
+    return shuffle(builder, range(first, first + 4), values[0])
 
 
 def raise_to(array: Any, offset: Any, value: Any) -> None:

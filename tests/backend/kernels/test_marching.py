@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 from nerflab.backend.kernels import layout as at
+from nerflab.backend.kernels.backpropagation import backpropagate
 from nerflab.backend.kernels.contraction import locate
 from nerflab.backend.kernels.interpolation import exp
 from nerflab.backend.kernels.launch import Device
-from nerflab.backend.kernels.marching import MAX_LOG_DENSITY, backpropagate, march
+from nerflab.backend.kernels.marching import MAX_LOG_DENSITY, march
 from nerflab.backend.kernels.poses import pose_slopes
 from nerflab.backend.nerf.agreement import random_grid, random_rays, trace
 from nerflab.backend.nerf.canvas import blank_traces

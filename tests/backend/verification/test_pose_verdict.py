@@ -15,7 +15,7 @@ from nerflab.backend.core.errors import CancelledError, NerfLabError
 from nerflab.backend.core.monitor import SILENT, Monitor
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.images import write_png
-from nerflab.backend.verification.neighbours import compare_neighbours, find_neighbours
+from nerflab.backend.multiview.neighbours import compare_neighbours, find_neighbours
 from nerflab.backend.verification.verdict import verify_dataset
 from nerflab.synthetic.blender.export import export_open
 from nerflab.synthetic.blender.loading import open_scene

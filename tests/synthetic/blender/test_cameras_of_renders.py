@@ -7,12 +7,14 @@ from dataclasses import replace
 import bpy
 import numpy as np
 import pytest
-from nerflab.backend.camera_checks import require_common_view
 from nerflab.backend.core.camera import look_at
 from nerflab.backend.core.errors import CancelledError, NerfLabError
 from nerflab.backend.core.monitor import SILENT, Monitor
 from nerflab.backend.core.readers import read_dataset
-from nerflab.backend.poses_from_photos import estimate_poses, is_bare_photo_folder, likely_pairs
+from nerflab.backend.multiview.common_view import require_common_view
+from nerflab.backend.photogrammetry.folders import is_bare_photo_folder
+from nerflab.backend.photogrammetry.posing import estimate_poses
+from nerflab.backend.photogrammetry.reconstruction import likely_pairs
 from nerflab.synthetic.blender.export import export_open
 from nerflab.synthetic.blender.loading import open_scene
 from nerflab.synthetic.blender.scenes import save_scene

@@ -11,37 +11,26 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
-from .core.camera import NO_DISTORTION, Camera, Floats
-from .core.dataset import View
-from .core.errors import NerfLabError
-from .images import load_depth, load_rgba8
+from ..core.camera import FLIP_Y_AND_Z, Camera, Floats
+from ..core.dataset import View
+from ..core.errors import NerfLabError
+from .agreement import SIDE_PX, depth_share, matched_share, project, small_depth, small_picture
 
-Pictures = Callable[[int], Floats]  # a view's number to its small colour or depth image
-
-_FLIP_Y_AND_Z = np.diag([1.0, -1.0, -1.0, 1.0])
+_FLIP_AXES = np.diag([*FLIP_Y_AND_Z, 1])
 _FLIP = "negate the second and third columns of each matrix"
 # What the matrices may really be, with the remedy, and that remedy as a function.
 _MISTAKES: dict[str, Callable[[Floats], Floats]] = {
     f"have OpenCV's axes (+Z forward, +Y down). To get Blender's, {_FLIP}": (
-        lambda pose: pose @ _FLIP_Y_AND_Z
+        lambda pose: pose @ _FLIP_AXES
     ),
     "be world-to-camera. Invert each matrix, to make it camera-to-world": np.linalg.inv,
     f"be world-to-camera with OpenCV's axes, as COLMAP's are. Invert them, then {_FLIP}": (
-        lambda pose: np.linalg.inv(pose) @ _FLIP_Y_AND_Z
+        lambda pose: np.linalg.inv(pose) @ _FLIP_AXES
     ),
 }
 _MOST_COMPARED = 32
 _REFERENCES, _NEIGHBOURS = 6, 2
-_DETAIL_PX, _SIDE_PX = 40, 160
-_PATCHES = 48
-_PATCH = np.array([(x, y) for x in (-6, 0, 6) for y in (-6, 0, 6)])
-_BASELINES_OVER_DEPTH = np.linspace(0.02, 1, 48) ** 1.5
-_LEAST_CONTRAST = 0.02
-_MATCH_ERROR = 0.25  # of a patch's own variance
-_DEPTH_ERROR = 0.02
 _CONVINCING_SHARE, _CLEAR_LEAD = 0.2, 0.3
 _FEWEST_TELLING_VIEWS = 4  # fewer may match by chance, or each face another wall of a room
 
@@ -49,19 +38,17 @@ _FEWEST_TELLING_VIEWS = 4  # fewer may match by chance, or each face another wal
 def require_common_view(views: Sequence[View]) -> None:
     """Raises if the cameras look inverted, or see nothing in common."""
     # Far outside the image, distortion folds points back into it.
-    cameras = [
-        replace(view.camera, distortion=NO_DISTORTION).resized(_SIDE_PX, _SIDE_PX) for view in views
-    ]
+    cameras = [view.camera.undistorted().resized(SIDE_PX, SIDE_PX) for view in views]
     if len(cameras) < 2 or _look_at_one_place(cameras):
         return
-    pictures = cache(lambda index: _small_picture(views[index]))
-    depths = cache(lambda index: _small_depth(views[index]))
+    pictures = cache(lambda index: small_picture(views[index]))
+    depths = cache(lambda index: small_depth(views[index]))
 
     def agreement(rig: list[Camera], group: list[int]) -> float:
         # Depth tells best between far-apart views, and colour between views of a plane.
         has_depth = all(views[index].depth_path for index in group)
-        by_depth = _depth_share(rig, group, depths) if has_depth else 0.0
-        return by_depth + _matched_share(rig, group, pictures)
+        by_depth = depth_share(rig, group, depths) if has_depth else 0.0
+        return by_depth + matched_share(rig, group, pictures)
 
     corrected = {
         mistake: [replace(each, camera_to_world=mend(each.camera_to_world)) for each in cameras]
@@ -97,13 +84,6 @@ def _spread(count: int, most: int) -> list[int]:
     return [(2 * step + 1) * count // (2 * taken) for step in range(taken)]
 
 
-def _project(camera: Camera, points: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """Pixels, and which of them the camera sees."""
-    with np.errstate(all="ignore"):
-        pixels, depth = camera.project(points)
-    return pixels, (depth > 0) & (np.abs(pixels - _SIDE_PX / 2).max(-1) < _SIDE_PX / 2)
-
-
 def _look_at_one_place(cameras: list[Camera]) -> bool:
     """Whether nearly all of them see the point that is closest to their axes."""
     forward = np.array([camera.forward for camera in cameras])
@@ -114,7 +94,7 @@ def _look_at_one_place(cameras: list[Camera]) -> bool:
     if parallel or from_one_spot:
         return False
     place = np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, positions))
-    seen = [_project(cameras[index], place)[1] for index in _spread(len(cameras), _MOST_COMPARED)]
+    seen = [project(cameras[index], place)[1] for index in _spread(len(cameras), _MOST_COMPARED)]
     return bool(np.mean(seen) > 0.8)
 
 
@@ -123,30 +103,17 @@ def _overlap_enough(cameras: list[Camera], whole_object: bool) -> bool:
     if whole_object:
         cameras = [cameras[index] for index in _spread(len(cameras), _MOST_COMPARED)]
     extent = np.ptp([camera.position for camera in cameras], axis=0).max() or 1.0
-    pixels = cameras[0].resized(5, 5).pixel_centres().reshape(-1, 1, 2) * _SIDE_PX / 5
+    pixels = cameras[0].resized(5, 5).pixel_centres().reshape(-1, 1, 2) * SIDE_PX / 5
     depths = extent * np.geomspace(0.01, 1000, 48)
     needed = max(2, len(cameras) // 3) if whole_object else 2
     for index in _spread(len(cameras), _MOST_COMPARED):
         points = cameras[index].unproject(pixels, depths)
         seen_by = np.zeros(points.shape[:-1], int)
         for camera in cameras:
-            seen_by += _project(camera, points)[1]
+            seen_by += project(camera, points)[1]
             if seen_by.max() >= needed:
                 return True
     return False
-
-
-def _small_picture(view: View) -> Floats:
-    """Blurred, premultiplied RGBA."""
-    image = Image.fromarray(load_rgba8(view)).convert("RGBa")
-    blurred = image.resize((_DETAIL_PX, _DETAIL_PX), Image.Resampling.BILINEAR, reducing_gap=2)
-    smooth = blurred.resize((_SIDE_PX, _SIDE_PX), Image.Resampling.BILINEAR)
-    return np.asarray(smooth, np.float32) / 255
-
-
-def _small_depth(view: View) -> Floats:
-    depth = Image.fromarray(np.asarray(load_depth(view)))
-    return np.asarray(depth.resize((_SIDE_PX, _SIDE_PX), Image.Resampling.NEAREST))
 
 
 def _shows_a_whole_object(picture: Floats) -> bool:
@@ -162,46 +129,3 @@ def _neighbours(cameras: list[Camera], reference: int) -> list[int]:
     typical_step = step.mean() + 1e-3 * np.abs(poses).max()
     nearest = np.argsort(turn + 0.5 * step / typical_step).tolist()
     return [index for index in nearest if index != reference][:_NEIGHBOURS]
-
-
-def _depth_share(cameras: list[Camera], group: list[int], depths: Pictures) -> float:
-    """The share of the first view's surface that lies where another view's depth map has it."""
-    reference, *others = group
-    depth, pixels = depths(reference)[::4, ::4], cameras[reference].pixel_centres()[::4, ::4]
-    points = cameras[reference].unproject(pixels[depth > 0], depth[depth > 0])
-    agreed = np.zeros(len(points), bool)
-    for other in others:
-        there, seen = _project(cameras[other], points)
-        column, row = there[seen].astype(int).T
-        expected = (points[seen] - cameras[other].position) @ cameras[other].forward
-        agreed[seen] |= np.isclose(depths(other)[row, column], expected, rtol=_DEPTH_ERROR, atol=0)
-    return float(agreed.sum() / max(len(points), 1))
-
-
-def _matched_share(cameras: list[Camera], group: list[int], pictures: Pictures) -> float:
-    """The share of the first view's detailed patches that the others show too, at some depth."""
-    reference, *others = group
-    camera, margin = cameras[reference], _PATCH.max()
-    rng = np.random.default_rng(reference)
-    pixels = rng.integers(margin, _SIDE_PX - margin, (8 * _PATCHES, 1, 2)) + _PATCH
-    patches = _patches(pictures(reference), pixels)
-    variance = np.square(patches).mean((-2, -1))
-    chosen = np.argsort(variance)[-_PATCHES:]
-    chosen = chosen[variance[chosen] > _LEAST_CONTRAST**2]
-    baseline = max(float(np.linalg.norm(cameras[i].position - camera.position)) for i in others)
-    depths = (baseline or 1.0) / _BASELINES_OVER_DEPTH
-    points = camera.unproject(pixels[chosen] + 0.5, depths[:, None, None])
-    errors = []
-    for other in others:
-        there, seen = _project(cameras[other], points)
-        found = _patches(pictures(other), np.where(seen[..., None], there, 0).astype(int))
-        error = np.square(found - patches[chosen]).mean((-2, -1))
-        errors.append(np.where(seen.all(-1), error, np.inf))
-    matched = np.mean(errors, axis=0).min(0) < _MATCH_ERROR * variance[chosen]
-    return float(matched.sum() / _PATCHES)
-
-
-def _patches(picture: Floats, pixels: NDArray[np.int_]) -> Floats:
-    """Less their means, since exposure varies."""
-    colours = picture[pixels[..., 1], pixels[..., 0]]
-    return colours - colours.mean(-2, keepdims=True)

@@ -6,22 +6,15 @@ without distortion would have put them.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from ..core.camera import NO_DISTORTION, Camera, Floats
+from ..core.camera import FLIP_Y_AND_Z, Camera, Floats
 
-_FLIP_Y_AND_Z = np.array([1.0, -1.0, -1.0])
 _TINY = 1e-30
 
 
-def pinhole(camera: Camera) -> Camera:
-    return replace(camera, distortion=NO_DISTORTION)
-
-
 def ideal_pixels(camera: Camera, pixels: Floats) -> Floats:
-    return pinhole(camera).project(camera.unproject(pixels, np.ones(pixels.shape[:-1])))[0]
+    return camera.undistorted().project(camera.unproject(pixels, np.ones(pixels.shape[:-1])))[0]
 
 
 def calibration(camera: Camera) -> Floats:
@@ -30,7 +23,7 @@ def calibration(camera: Camera) -> Floats:
 
 def world_to_camera(camera: Camera) -> Floats:
     """The rotation alone."""
-    return (camera.rotation * _FLIP_Y_AND_Z).T
+    return (camera.rotation * FLIP_Y_AND_Z).T
 
 
 def homogeneous(pixels: Floats) -> Floats:

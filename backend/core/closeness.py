@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..core.camera import Camera, Floats
+from .camera import Camera, Floats
+from .spreading import farthest_first
 
 _ROLL_WEIGHT = 0.5
 
@@ -25,14 +26,7 @@ class Poses:
         return [int(view) for view in np.argsort(apart)[:count]]
 
     def most_varied_first(self) -> Iterator[int]:
-        """Every view once, each the farthest from all before it."""
-        distances = np.full(len(self._points), np.inf)
-        for _ in self._points:
-            index = int(distances.argmax())
-            yield index
-            apart = np.linalg.norm(self._points - self._points[index], axis=1)
-            distances = np.minimum(distances, apart)
-            distances[index] = -1
+        return farthest_first(self._points)
 
     def _point(self, camera: Camera) -> Floats:
         place = (camera.position - self.centre) / self._spread

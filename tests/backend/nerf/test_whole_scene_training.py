@@ -4,14 +4,17 @@ import numpy as np
 from nerflab import api
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.readers import read_dataset
-from nerflab.backend.images import write_png
-from nerflab.backend.nerf.landmarks import find_landmarks
+from nerflab.backend.core.run import Run
+from nerflab.backend.images import read_rgba8, write_png
+from nerflab.backend.kernels.layout import TURN
+from nerflab.backend.methods import open_method
+from nerflab.backend.multiview.landmarks import find_landmarks
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 WALL_Y = 30.0  # far beyond any guess from the cameras' spread
 
 
-def forward_facing_capture(folder, contrast=8.0):
+def forward_facing_capture(folder, contrast=8.0, turn_deg=0.0):
     """Parallel cameras in a square of 3 before a mottled wall, with no depth and no alpha."""
     rng, frames = np.random.default_rng(0), []
     paint = (0.5 + contrast * gaussian_filter(rng.random((3, 200, 200)) - 0.5, (0, 3, 3))).clip(
@@ -23,7 +26,10 @@ def forward_facing_capture(folder, contrast=8.0):
         where = camera.unproject(camera.pixel_centres(), np.full(1, WALL_Y))[..., ::2] * 8 + 100
         colour = [map_coordinates(channel, where.transpose(2, 0, 1), order=1) for channel in paint]
         write_png(folder / f"{index:02}.png", np.dstack(colour))
-        frames.append({"file_path": f"{index:02}.png", "transform_matrix": pose.tolist()})
+        error = np.random.default_rng(index).normal(size=6) * np.repeat(
+            [np.radians(turn_deg), 0], 3
+        )
+        frames.append(camera.moved(error * (index % 8 > 0)).to_frame(f"{index:02}.png"))
     (folder / "transforms.json").write_text(json.dumps({"fl_x": 150.0, "frames": frames}))
     return folder
 
@@ -35,6 +41,20 @@ def test_a_forward_facing_capture_is_found_by_its_features_and_learned(tmp_path)
     assert np.median(np.abs(depths - WALL_Y)) < 0.02 * WALL_Y
     api.train(dataset, tmp_path / "run", steps=100)
     assert api.compare(tmp_path / "run")["methods"]["fast"]["psnr"] > 28
+
+
+def test_features_pin_turned_cameras_and_a_resumed_run_keeps_the_pins(tmp_path):
+    dataset, run = forward_facing_capture(tmp_path / "dataset", turn_deg=0.5), tmp_path / "run"
+    api.train(dataset, run, steps=100, refine_poses=True)
+    psnr, pins = api.compare(run)["methods"]["fast"]["psnr"], open_method(Run.open(run)).pins
+    assert psnr > 28
+    assert pins.any(axis=1).all()
+
+    api.train(dataset, run, steps=20, resume=True)
+    field = open_method(Run.open(run))
+    np.testing.assert_array_equal(field.pins, pins)
+    assert not field.corrections[:, TURN:].any()
+    assert api.compare(run)["methods"]["fast"]["psnr"] > psnr - 0.5
 
 
 def test_a_blank_wall_has_no_landmarks(tmp_path):
@@ -53,4 +73,17 @@ def test_a_panorama_has_no_landmarks_and_its_cameras_can_be_calibrated(tmp_path)
     (tmp_path / "dataset/transforms.json").write_text(json.dumps({"fl_x": 30.0, "frames": frames}))
     assert find_landmarks(read_dataset(tmp_path / "dataset").splits["train"]) is None
     # Its cameras stand at the scene's very centre, where their exposure's constraints are singular.
-    assert api.train(tmp_path / "dataset", tmp_path / "run", steps=5)["statistics"]["finished"]
+    api.train(tmp_path / "dataset", tmp_path / "run", steps=250)
+    assert api.compare(tmp_path / "run")["methods"]["fast"]["psnr"] > 30
+
+
+def test_what_no_camera_faced_has_the_colours_of_the_nearest_that_one_did(tmp_path):
+    dataset = forward_facing_capture(tmp_path / "dataset")
+    for path in dataset.glob("*.png"):
+        image = read_rgba8(path)
+        image[:24, :, :3] = 60, 120, 220
+        write_png(path, image)
+    api.train(dataset, tmp_path / "run", steps=30)
+    upwards = Camera(8, 8, 40.0, 40.0, 4.0, 4.0, look_at(np.zeros(3), np.array([0, 1, 0.8])))
+    rgba = open_method(Run.open(tmp_path / "run")).render(upwards).rgba
+    assert np.abs(255 * rgba - [60, 120, 220, 255]).max() < 30

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.verification import epipolar
+from nerflab.backend.multiview import epipolar
 from skimage.transform import FundamentalMatrixTransform
 
 seeds = given(st.integers(0, 2**32 - 1))

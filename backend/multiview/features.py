@@ -18,9 +18,7 @@ from .epipolar import epipolar_error_px, fundamental_matrix, ideal_pixels
 Indices = NDArray[np.intp]
 
 TOLERANCE_GRAINS = 1.5  # how far a true match may be from where it belongs
-_WORKING_PIXELS = 320 * 320
 _MOST_ENLARGEMENT = 2.0
-_MOST_FEATURES = 500
 _MARGIN = 0.03  # around the subject, as a share of the image
 _LEAST_CONTRAST = 0.01
 _NO_MASK: Any = None
@@ -30,6 +28,16 @@ _TWIN_CANDIDATES, _SAME_PLACE_GRAINS = 4, 3
 _DISTINCT_RATIO = 0.8
 _FEWEST_TO_FIT = 20  # any seven matches fit some fundamental matrix, and a few more by chance
 _PLAUSIBLE_RAD = np.radians(2)
+
+
+@dataclass(frozen=True)
+class Effort:
+    working_pixels: int
+    most_features: int
+
+
+QUICK = Effort(320 * 320, 500)
+EXACT = Effort(480 * 480, 1500)  # takes three times as long, and places cameras three times as well
 
 
 @dataclass(frozen=True)
@@ -47,19 +55,19 @@ class Matches:
     coherent: bool  # whether the images alone vouch for them, whatever the poses
 
 
-def find_features(camera: Camera, rgba: Bytes) -> Features:
+def find_features(camera: Camera, rgba: Bytes, effort: Effort = QUICK) -> Features:
     """At a fixed cost: the subject is cut out and brought to one working size."""
     image = Image.fromarray(rgba)
     corners = np.reshape(image.getbbox() or (0, 0, *image.size), (2, 2))
     margin = round(_MARGIN * max(image.size))
     low, high = np.clip(corners + margin * np.array([[-1], [1]]), 0, image.size)
-    scale = min(np.sqrt(_WORKING_PIXELS / np.prod(high - low)), _MOST_ENLARGEMENT)
+    scale = min(np.sqrt(effort.working_pixels / np.prod(high - low)), _MOST_ENLARGEMENT)
     size = np.ceil((high - low) * scale).astype(int)
     grey = Image.new("L", image.size, "grey")
     grey.paste(image.convert("L"), mask=image)
     small = grey.resize(tuple(size), Image.Resampling.BICUBIC, box=(*low, *high))
     sift = cv2.SIFT.create(
-        _MOST_FEATURES, contrastThreshold=_LEAST_CONTRAST, enable_precise_upscale=True
+        effort.most_features, contrastThreshold=_LEAST_CONTRAST, enable_precise_upscale=True
     )
     keypoints, descriptors = sift.detectAndCompute(np.asarray(small), _NO_MASK)
     found = np.reshape([keypoint.pt for keypoint in keypoints], (-1, 2))

@@ -15,7 +15,7 @@ from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
 from ..images import Bytes, load_rgba8
 from .epipolar import unit
-from .features import Features, Indices, Matches, find_features, match_features
+from .features import QUICK, Effort, Features, Indices, Matches, find_features, match_features
 from .neighbours import Pair, compare_neighbours, find_neighbours, ordered
 
 _THUMBNAIL_SIDE = 8
@@ -37,6 +37,7 @@ def match_views(
     views: Sequence[View],
     monitor: Monitor = SILENT,
     on_image: Callable[[int, Bytes], None] = lambda index, rgba: None,
+    effort: Effort = QUICK,
 ) -> MatchedViews:
     """Some tracks are false, so fit them robustly. `on_image` spares others a second decoding."""
     neighbours = find_neighbours(views)
@@ -51,7 +52,7 @@ def match_views(
             on_image(index, rgba)
             if not graph[index]:
                 return None
-            found = find_features(views[index].camera, rgba)
+            found = find_features(views[index].camera, rgba, effort)
             pixels[index], grains_px[index] = found.pixels, found.grain_px
             thumbnails[index] = _thumbnail(rgba)
             return found

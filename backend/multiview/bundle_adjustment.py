@@ -1,0 +1,140 @@
+"""Moves roughly right cameras until the rays of matched features meet.
+
+Points are homogeneous, so that the sky and far hills hold the cameras' turns as well as near
+things do. A *move* is a turn, as a rotation vector in the world, and then a shift.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial.transform import Rotation
+
+from ..core.camera import Camera, Floats
+from ..core.monitor import SILENT, Monitor
+from .epipolar import ray_directions, unit
+from .features import Indices
+from .matching import MatchedViews
+
+# The width of the Cauchy weights in each round of Gauss-Newton, in grains.
+_WIDTHS = (16, 8, 4, 2, 1, 0.5, 0.25, *[0.12] * 7)
+_FIRST_GUESS = 0.01  # of a typical turn in radians, and of a shift in the cameras' spread
+_LEAST_GUESS = 1e-6
+_TRIANGULATION_ROUNDS = 3
+_TRACE_PROBES = 16
+_FITTING_GRAINS = 0.5
+_FEWEST_FITTING, _LEAST_SHARE_OF_CAMERAS = 40, 0.5
+
+
+class Sightings(NamedTuple):
+    """One row for each time that a camera sees a point."""
+
+    cameras: Indices
+    points: Indices
+    directions: Floats  # in the world, by the given poses
+    grains_rad: Floats
+
+    @classmethod
+    def of(cls, cameras: Sequence[Camera], matched: MatchedViews) -> Sightings:
+        parts = [
+            (np.full(len(on), index), tracks[on], ray_directions(camera, matched.pixels[index][on]))
+            for index, (camera, tracks) in enumerate(zip(cameras, matched.tracks, strict=True))
+            for on in [np.flatnonzero(tracks >= 0)]
+        ]
+        owners, tracks, directions = map(np.concatenate, zip(*parts, strict=True))
+        grains = matched.grains_px / [camera.fx for camera in cameras]
+        return cls(owners, np.unique(tracks, return_inverse=True)[1], directions, grains[owners])
+
+    def sum_by_point(self, values: Floats) -> Floats:
+        count = len(self.points)
+        membership = sparse.csc_matrix((np.ones(count), self.points, np.arange(count + 1)))
+        return (membership @ values.reshape(count, -1)).reshape(-1, *values.shape[1:])
+
+    def weights(self, misses: Floats, width: float) -> Floats:
+        return 1 / ((width * self.grains_rad) ** 2 + np.square(misses).sum(axis=1))
+
+
+def adjust_bundle(positions: Floats, seen: Sightings, monitor: Monitor = SILENT) -> Floats:
+    """(cameras, 6): each one's move, or zeros if too few features agree on where it is.
+
+    The given poses are a prior, which also keeps the scene's own frame. How far to trust their
+    turns and their positions is learned from the moves that the features ask for.
+    """
+    moves, likely = np.zeros((len(positions), 2, 3)), np.full(2, _FIRST_GUESS)
+    if len(seen.points) < _FEWEST_FITTING:
+        return moves.reshape(-1, 6)
+    spread = positions.std(axis=0).mean() or 1.0
+    given = (positions - positions.mean(axis=0)) / spread
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (moves.size, _TRACE_PROBES))
+    for width in monitor.each(_WIDTHS, "Adjusting poses"):
+        directions = Rotation.from_rotvec(moves[:, 0])[seen.cameras].apply(seen.directions)
+        origins = (given + moves[:, 1])[seen.cameras]
+        curvature, slope, misses = _linearised(origins, directions, seen, width, len(given))
+        prior = np.broadcast_to(likely[:, None] ** -2, moves.shape).ravel()
+        solve = splu((curvature + sparse.diags(prior)).tocsc()).solve
+        moves -= solve(slope + prior * moves.ravel()).reshape(moves.shape)
+        if width == _WIDTHS[-1]:
+            # MacKay's update: the moves' squares, over how many of them the features decide.
+            decided = 1 - prior * (probes * solve(probes)).mean(axis=1)
+            squares, counts = (x.reshape(moves.shape).sum((0, 2)) for x in (moves**2, decided))
+            likely = np.sqrt(squares / counts.clip(1)).clip(_LEAST_GUESS)
+    fits = np.linalg.norm(misses, axis=1) < _FITTING_GRAINS * seen.grains_rad
+    is_sure = np.bincount(seen.cameras[fits], minlength=len(given)) >= _FEWEST_FITTING
+    is_sure &= is_sure.mean() >= _LEAST_SHARE_OF_CAMERAS
+    return (moves * [[1], [spread]]).reshape(-1, 6) * is_sure[:, None]
+
+
+def _linearised(
+    origins: Floats, directions: Floats, seen: Sightings, width: float, cameras: int
+) -> tuple[sparse.spmatrix, Floats, Floats]:
+    """The normal equations of the moves, with every point free to follow them, and the misses."""
+    points = _triangulate(origins, directions, seen, width)[seen.points]
+    rays = points[:, :3] - points[:, 3:] * origins
+    misses = unit(rays) - directions
+    roots = np.sqrt(seen.weights(misses, width))[:, None, None]
+    by_ray = _across(unit(rays)) / np.linalg.norm(rays, axis=1).clip(1e-9)[:, None, None] * roots
+    by_point = by_ray @ _ray_of_point(origins)
+    by_turn = np.cross(np.eye(3), directions[:, None]) * roots
+    by_move = np.concatenate([by_turn, -by_ray * points[:, 3:, None]], axis=2)
+    residuals = (misses * roots[..., 0]).ravel()
+
+    normal = seen.sum_by_point(by_point.swapaxes(1, 2) @ by_point)
+    inverse = np.linalg.pinv(normal, 1e-9, hermitian=True)
+    of_points = _block_rows(by_point, seen.points, len(normal))
+    of_moves = _block_rows(by_move, seen.cameras, cameras)
+    coupling = of_moves.T @ of_points
+    through = coupling @ _block_rows(inverse, np.arange(len(inverse)), len(inverse))
+    curvature = of_moves.T @ of_moves - through @ coupling.T
+    return curvature, of_moves.T @ residuals - through @ (of_points.T @ residuals), misses
+
+
+def _triangulate(origins: Floats, directions: Floats, seen: Sightings, width: float) -> Floats:
+    to_ray = _ray_of_point(origins)
+    rows = _across(directions) @ to_ray
+    squares, weights = rows.swapaxes(1, 2) @ rows, np.ones(len(rows))
+    for _ in range(_TRIANGULATION_ROUNDS):
+        points = np.linalg.eigh(seen.sum_by_point(squares * weights[:, None, None]))[1][..., 0]
+        rays = (to_ray @ points[seen.points, :, None])[..., 0]
+        signs = np.where(seen.sum_by_point((rays * directions).sum(axis=1)) < 0, -1, 1)[:, None]
+        misses = unit(rays * signs[seen.points]) - directions
+        weights = seen.weights(misses, width) / np.square(rays).sum(axis=1).clip(1e-6)
+    return points * signs
+
+
+def _ray_of_point(origins: Floats) -> Floats:
+    """(n, 3, 4): takes a homogeneous point to the way from each origin to it."""
+    return np.concatenate([np.tile(np.eye(3), (len(origins), 1, 1)), -origins[..., None]], axis=2)
+
+
+def _across(directions: Floats) -> Floats:
+    return np.eye(3) - directions[:, :, None] * directions[:, None]
+
+
+def _block_rows(blocks: Floats, columns: Indices, count: int) -> sparse.bsr_matrix:
+    """One block in each row."""
+    shape = len(blocks) * blocks.shape[1], count * blocks.shape[2]
+    return sparse.bsr_matrix((blocks, columns, np.arange(len(blocks) + 1)), shape=shape)

@@ -1,0 +1,1 @@
+"""Cameras for a folder of photos that has none."""

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from nerflab.backend.core.camera import Camera, look_at
+from nerflab.backend.multiview.bundle_adjustment import Sightings, adjust_bundle
+from nerflab.backend.multiview.epipolar import ray_directions
+from scipy.spatial.transform import Rotation
+
+CAMERAS, FOCAL_PX = 24, 400.0
+
+
+def capture(seed, turn_deg, shift=0.0, scale=1.0, blind=()):
+    """True and given cameras on a ring, and what they see of near and endlessly far points.
+
+    Features are a tenth of a pixel off, and one in ten is a false match.
+    """
+    rng, centre = np.random.default_rng(seed), scale * np.array([50, -20, 7])
+    angles, heights = np.arange(CAMERAS) * 2.4, rng.uniform(0, 2, CAMERAS)
+    places = centre + scale * np.column_stack([4 * np.cos(angles), 4 * np.sin(angles), heights])
+    true = [Camera(400, 400, FOCAL_PX, FOCAL_PX, 200, 200, look_at(p, centre)) for p in places]
+    errors = rng.normal(size=(CAMERAS, 6)) * np.repeat([np.radians(turn_deg), shift * scale], 3)
+    given = list(map(Camera.moved, true, errors))
+    points = centre + scale * rng.normal(size=(300, 3)) * rng.choice([0.6, 1e7], (300, 1))
+    rows = []
+    for index in set(range(CAMERAS)) - set(blind):
+        pixels, depth = true[index].project(points)
+        seen = np.flatnonzero((depth > 0) & (np.abs(pixels - 200).max(axis=1) < 200))
+        noise = rng.normal(size=(len(seen), 2)) * rng.choice([0.1] * 9 + [20], (len(seen), 1))
+        rows.append((seen * 0 + index, seen, ray_directions(given[index], pixels[seen] + noise)))
+    owners, numbers, directions = map(np.concatenate, zip(*rows, strict=True))
+    numbers = np.unique(numbers, return_inverse=True)[1]
+    return true, given, Sightings(owners, numbers, directions, np.full(len(owners), 1 / FOCAL_PX))
+
+
+def adjusted(given, seen):
+    moves = adjust_bundle(np.array([camera.position for camera in given]), seen)
+    return list(map(Camera.moved, given, moves))
+
+
+def turns_between(cameras, others):
+    matrices = [a.rotation @ b.rotation.T for a, b in zip(cameras, others, strict=True)]
+    return Rotation.from_matrix(matrices).as_rotvec(degrees=True)
+
+
+@pytest.mark.parametrize(("turn_deg", "scale"), [(0, 1), (0.3, 1e-3), (1, 1e3)])
+def test_turned_cameras_come_back_in_the_scenes_own_frame(turn_deg, scale):
+    true, given, seen = capture(0, turn_deg, scale=scale)
+    found = adjusted(given, seen)
+    assert np.abs(turns_between(found, true)).max() < 0.03
+    for camera, truth in zip(found, true, strict=True):
+        np.testing.assert_allclose(camera.position, truth.position, atol=1e-3 * scale)
+
+
+def test_shifted_cameras_come_back_up_to_the_frame_that_their_errors_share():
+    true, given, seen = capture(1, 0.3, shift=0.03)
+    found = adjusted(given, seen)
+    assert turns_between(found, true).std(axis=0).max() < 0.02
+
+    def distances(cameras):
+        apart = np.linalg.norm(
+            [[a.position - b.position for a in cameras] for b in cameras], axis=2
+        )
+        return apart / apart.mean()
+
+    before, after = (np.abs(distances(each) - distances(true)).mean() for each in (given, found))
+    assert after < before / 10
+
+
+@pytest.mark.parametrize(("blind", "moved"), [([3], CAMERAS - 1), (range(14), 0)])
+def test_cameras_without_features_are_left_alone_and_so_are_all_if_most_lack_them(blind, moved):
+    _, given, seen = capture(2, 0.3, blind=blind)
+    moves = adjust_bundle(np.array([camera.position for camera in given]), seen)
+    assert not moves[list(blind)].any()
+    assert moves.any(axis=1).sum() == moved
