@@ -1,4 +1,4 @@
-"""Moves roughly right cameras until the rays of matched features meet.
+"""Moves roughly right cameras until the rays of their sightings meet.
 
 Points are homogeneous, so that the sky and far hills hold the cameras' turns as well as near
 things do. A *move* is a turn, as a rotation vector in the world, and then a shift.
@@ -6,19 +6,17 @@ things do. A *move* is a turn, as a rotation vector in the world, and then a shi
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
-from ..core.camera import Camera, Floats
+from ..core.camera import Floats
 from ..core.monitor import SILENT, Monitor
-from .epipolar import ray_directions, unit
+from .epipolar import unit
 from .features import Indices
-from .matching import MatchedViews
+from .sightings import Sightings
 
 # The width of the Cauchy weights in each round of Gauss-Newton, in grains.
 _WIDTHS = (16, 8, 4, 2, 1, 0.5, 0.25, *[0.12] * 7)
@@ -26,43 +24,15 @@ _FIRST_GUESS = 0.01  # of a typical turn in radians, and of a shift in the camer
 _LEAST_GUESS = 1e-6
 _TRIANGULATION_ROUNDS = 3
 _TRACE_PROBES = 16
-_FITTING_GRAINS = 0.5
+_FITTING_GRAINS, _MOST_DOUBT_GRAINS = 0.5, 0.5
 _FEWEST_FITTING, _LEAST_SHARE_OF_CAMERAS = 40, 0.5
 
 
-class Sightings(NamedTuple):
-    """One row for each time that a camera sees a point."""
-
-    cameras: Indices
-    points: Indices
-    directions: Floats  # in the world, by the given poses
-    grains_rad: Floats
-
-    @classmethod
-    def of(cls, cameras: Sequence[Camera], matched: MatchedViews) -> Sightings:
-        parts = [
-            (np.full(len(on), index), tracks[on], ray_directions(camera, matched.pixels[index][on]))
-            for index, (camera, tracks) in enumerate(zip(cameras, matched.tracks, strict=True))
-            for on in [np.flatnonzero(tracks >= 0)]
-        ]
-        owners, tracks, directions = map(np.concatenate, zip(*parts, strict=True))
-        grains = matched.grains_px / [camera.fx for camera in cameras]
-        return cls(owners, np.unique(tracks, return_inverse=True)[1], directions, grains[owners])
-
-    def sum_by_point(self, values: Floats) -> Floats:
-        count = len(self.points)
-        membership = sparse.csc_matrix((np.ones(count), self.points, np.arange(count + 1)))
-        return (membership @ values.reshape(count, -1)).reshape(-1, *values.shape[1:])
-
-    def weights(self, misses: Floats, width: float) -> Floats:
-        return 1 / ((width * self.grains_rad) ** 2 + np.square(misses).sum(axis=1))
-
-
 def adjust_bundle(positions: Floats, seen: Sightings, monitor: Monitor = SILENT) -> Floats:
-    """(cameras, 6): each one's move, or zeros if too few features agree on where it is.
+    """(cameras, 6): each one's move, or zeros if the sightings do not settle where it is.
 
     The given poses are a prior, which also keeps the scene's own frame. How far to trust their
-    turns and their positions is learned from the moves that the features ask for.
+    turns and their positions is learned from the moves that the sightings ask for.
     """
     moves, likely = np.zeros((len(positions), 2, 3)), np.full(2, _FIRST_GUESS)
     if len(seen.points) < _FEWEST_FITTING:
@@ -78,14 +48,25 @@ def adjust_bundle(positions: Floats, seen: Sightings, monitor: Monitor = SILENT)
         solve = splu((curvature + sparse.diags(prior)).tocsc()).solve
         moves -= solve(slope + prior * moves.ravel()).reshape(moves.shape)
         if width == _WIDTHS[-1]:
-            # MacKay's update: the moves' squares, over how many of them the features decide.
+            # MacKay's update: the moves' squares, over how many of them the sightings decide.
             decided = 1 - prior * (probes * solve(probes)).mean(axis=1)
             squares, counts = (x.reshape(moves.shape).sum((0, 2)) for x in (moves**2, decided))
             likely = np.sqrt(squares / counts.clip(1)).clip(_LEAST_GUESS)
-    fits = np.linalg.norm(misses, axis=1) < _FITTING_GRAINS * seen.grains_rad
-    is_sure = np.bincount(seen.cameras[fits], minlength=len(given)) >= _FEWEST_FITTING
-    is_sure &= is_sure.mean() >= _LEAST_SHARE_OF_CAMERAS
+    is_sure = _are_sure(curvature, misses, seen, len(given))
     return (moves * [[1], [spread]]).reshape(-1, 6) * is_sure[:, None]
+
+
+def _are_sure(
+    curvature: sparse.spmatrix, misses: Floats, seen: Sightings, cameras: int
+) -> NDArray[np.bool_]:
+    """Which cameras have enough sightings that fit, and no axis that those leave loose."""
+    fits = np.linalg.norm(misses, axis=1) < _FITTING_GRAINS * seen.grains_rad
+    is_sure = np.bincount(seen.cameras[fits], minlength=cameras) >= _FEWEST_FITTING
+    rows = curvature.tocsr()
+    of_turns = [rows[i : i + 3, i : i + 3].toarray() for i in range(0, 6 * cameras, 6)]
+    loosest = np.linalg.eigvalsh(of_turns)[:, 0]
+    is_sure &= loosest * (_MOST_DOUBT_GRAINS * np.median(seen.grains_rad)) ** 2 > 1
+    return is_sure & (is_sure.mean() >= _LEAST_SHARE_OF_CAMERAS)
 
 
 def _linearised(
@@ -95,7 +76,7 @@ def _linearised(
     points = _triangulate(origins, directions, seen, width)[seen.points]
     rays = points[:, :3] - points[:, 3:] * origins
     misses = unit(rays) - directions
-    roots = np.sqrt(seen.weights(misses, width))[:, None, None]
+    roots = np.sqrt(_weights(misses, seen, width))[:, None, None]
     by_ray = _across(unit(rays)) / np.linalg.norm(rays, axis=1).clip(1e-9)[:, None, None] * roots
     by_point = by_ray @ _ray_of_point(origins)
     by_turn = np.cross(np.eye(3), directions[:, None]) * roots
@@ -121,8 +102,12 @@ def _triangulate(origins: Floats, directions: Floats, seen: Sightings, width: fl
         rays = (to_ray @ points[seen.points, :, None])[..., 0]
         signs = np.where(seen.sum_by_point((rays * directions).sum(axis=1)) < 0, -1, 1)[:, None]
         misses = unit(rays * signs[seen.points]) - directions
-        weights = seen.weights(misses, width) / np.square(rays).sum(axis=1).clip(1e-6)
+        weights = _weights(misses, seen, width) / np.square(rays).sum(axis=1).clip(1e-6)
     return points * signs
+
+
+def _weights(misses: Floats, seen: Sightings, width: float) -> Floats:
+    return 1 / ((width * seen.grains_rad) ** 2 + np.square(misses).sum(axis=1))
 
 
 def _ray_of_point(origins: Floats) -> Floats:

@@ -31,7 +31,7 @@ class Calibration:
     def __init__(
         self, field: Field, photos: Photos, refine_poses: bool, budget: Budget, recipe: Recipe
     ) -> None:
-        device, is_free = field.device, ~photos.pins.any(axis=1) & refine_poses
+        device, is_free = field.device, photos.are_free & refine_poses
         self._cameras, self._place = photos.cameras, device.place
         self._budget, self._recipe = budget, recipe
         self._any_free, self._all_free = bool(is_free.any()), bool(is_free.all())

@@ -93,6 +93,15 @@ class Photos:
             are_photographs=bool(covered.all()) and not any(view.depth_path for view in views),
         ).moved_to(device)  # fmt: skip
 
+    @property
+    def needs_landmarks(self) -> bool:
+        """With neither silhouettes nor depth, nothing else says where the scene is."""
+        return self.is_whole_scene and not len(self.depths)
+
+    @property
+    def are_free(self) -> NDArray[np.bool_]:
+        return np.logical_not(self.pins.any(axis=1))
+
     def pinned(self, pins: Floats) -> Photos:
         """Cameras past the last of `pins` stay free."""
         moved = list(map(Camera.moved, self.cameras, pins))

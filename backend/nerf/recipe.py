@@ -27,6 +27,7 @@ class Recipe:
     max_zoom: float = 2.2
     prune_density: float = -2.8
     faint_density: float = -2.8  # see `SparseGrid.resampled`
+    most_missing_opacity: float = 1.0  # or a grid is kept for longer
     trusted_steps: int = 100  # after fewer, thin parts are still faint and must not be pruned
     cell_px: float = 0.8  # the finest cell with 100 views, in pixels at the subject
     max_rows: int = 8_500_000  # keeps a model under 50 MB and training under 2 GB
@@ -98,6 +99,7 @@ class Recipe:
             start_density=-3.8,
             refinements=(0.08, 0.18, 0.3),
             faint_density=-math.inf,
+            most_missing_opacity=0.03,  # finer cells lose a surface that is still only fog
             trusted_steps=0,
             rays_per_row=3.0,
             behind_pull=2e-2,

@@ -118,6 +118,11 @@ class Stepper:
             self._balance()
         self.steps += 1
 
+    def missing_opacity(self) -> float:
+        """The mean of what the latest step's rays lack of their pixels' alpha."""
+        lack = self._sampler.targets[:, 3] - self.traces.features[:, at.OPACITY]
+        return float(lack.clamp(min=0).mean())
+
     def close(self) -> None:
         """Frees the buffers now. The tasks refer back to this object, which would keep them."""
         vars(self).clear()

@@ -34,7 +34,7 @@ _WORTHWHILE_ZOOM = 1.12
 _BATCH_LIMITS = (1024, 131072)
 _ENOUGH_STEPS = 1200
 _WARM_UP_STEPS = 10
-_MIN_STAGE_STEPS = 24
+_MIN_STAGE_STEPS, _STEPS_TO_TURN_OPAQUE = 24, 120
 _LAST_REBUILD = 0.65
 _SETTLED_AFTER_NEW_VIEWS = 0.1  # of the earlier training; they undo what was only guessed
 _POINTS_OF_NEW_VIEWS = 2_000_000
@@ -56,7 +56,7 @@ class Trainer:
         recipe = recipe.for_whole_scenes() if photos.is_whole_scene else recipe
         self._device, self._photos, self._budget, self._recipe = device, photos, budget, recipe
         self._rays_per_second = device.typical_rays_per_second * device.threads
-        slack_rad = recipe.pose_slack_rad * refine_poses
+        slack_rad = recipe.pose_slack_rad * (refine_poses and any(photos.are_free))
         self._field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
         self._settled_rays: float = budget.earlier_rays
         if len(self._field.corrections) < len(photos.cameras):
@@ -122,7 +122,11 @@ class Trainer:
         """Not before rays have reached every cell that matters, nor too late to pay off."""
         rays, rows = stepper.steps * stepper.batch, len(self._field.grid.arrays.fine)
         seen = stepper.steps >= _MIN_STAGE_STEPS and rays >= rows / 5
-        return seen and end <= self._budget.share < _LAST_REBUILD
+        is_due = seen and end <= self._budget.share < _LAST_REBUILD
+        return is_due and (
+            stepper.steps >= _STEPS_TO_TURN_OPAQUE
+            or stepper.missing_opacity() <= self._recipe.most_missing_opacity
+        )
 
     def _pace(self) -> float:
         rising = (self._budget.steps - self._first_step + 1) / _WARM_UP_STEPS

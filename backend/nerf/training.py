@@ -40,20 +40,19 @@ def train_run(
     with_depth = settings.depth and not is_classic
     photos = Photos.load(device, views, with_depth, monitor, useful_pixels(settings, device))
     validation = Validation(dataset, is_classic)
-    has_depth = len(photos.depths) > 0
     clock.lap("loading_seconds")
     checkpoint = run.model_path if run.statistics.get("total_steps") else None
-    if photos.is_whole_scene and not checkpoint and (settings.refine_poses or not has_depth):
-        from .surveying import surveyed  # loads OpenCV
+    if not checkpoint and (settings.refine_poses or photos.needs_landmarks):
+        from .surveying import with_landmarks, with_pins  # loads OpenCV
 
-        photos = surveyed(photos, views, settings.refine_poses, monitor)
+        photos = (with_pins if settings.refine_poses else with_landmarks)(photos, views, monitor)
         clock.lap("matching_seconds")
     if is_classic:
         start = prepare_classic(device, photos, settings, checkpoint)
     else:
         start = prepare_fast(device, photos, settings, checkpoint, may_grow, monitor)
     clock.lap("compilation_seconds")
-    run.statistics["used_depth"] = has_depth or run.statistics.get("used_depth", False)
+    run.statistics["used_depth"] = len(photos.depths) > 0 or run.statistics.get("used_depth", False)
 
     budget = _budget(run, settings, goes_on=checkpoint is not None and not may_grow)
     run.settings = {**asdict(settings), "downscale": downscale}

@@ -53,7 +53,7 @@ def prepare_fast(
             "Train a new run."
         )
     photos = photos.pinned(resumed.pins) if resumed else photos
-    compile_kernels(device, monitor, settings.refine_poses)
+    compile_kernels(device, monitor, settings.refine_poses and any(photos.are_free))
     return lambda budget, seed: Trainer(
         device, photos, budget, seed, resumed, settings.refine_poses
     )

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..core.dataset import View
 from ..core.monitor import Monitor
 from ..multiview.matching import MatchedViews, match_views
+from ..multiview.outlines import Outlines
+from .grazing import measure_outline
 from .judging import Judgement, judge
-from .outlines import Outlines
 from .surfaces import Surfaces
 from .transfer import Transfer
 
@@ -52,7 +54,7 @@ def gather_evidence(views: Sequence[View], monitor: Monitor) -> Evidence:
     transfer = Transfer([view.camera for view in views], matched)
     measures = {
         "features": transfer.measure,
-        "outline": outlines.measure,
+        "outline": partial(measure_outline, outlines),
         "depth": Surfaces(views, matched.neighbours, monitor).measure,
     }
     judgements = {kind: judge(measure, len(views), monitor) for kind, measure in measures.items()}

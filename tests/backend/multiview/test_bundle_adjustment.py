@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.multiview.bundle_adjustment import Sightings, adjust_bundle
+from nerflab.backend.multiview.bundle_adjustment import adjust_bundle
 from nerflab.backend.multiview.epipolar import ray_directions
+from nerflab.backend.multiview.sightings import Sightings
 from scipy.spatial.transform import Rotation
 
 CAMERAS, FOCAL_PX = 24, 400.0
