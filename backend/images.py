@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +30,8 @@ _BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
 # libjpeg's words for lost data. Many cameras leave a few extraneous bytes in sound files.
 _JPEG_LOSS = re.compile(r"premature end|bad Huffman|instead of RST|\d{4} extraneous", re.IGNORECASE)
-_PNG_COMPRESSION = 1  # several times quicker to write than the default, and a little larger
+# Several times quicker to write than the default, and a little larger.
+_PNG_OPTIONS: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 
 
 def load_rgba8(view: View) -> Bytes:
@@ -69,7 +71,7 @@ def read_rgba8(path: Path) -> Bytes:
 def write_png(path: Path, colour: NDArray[Any]) -> None:
     """`colour` is RGB or RGBA, as bytes or as floats in [0, 1]."""
     with replacing(path) as scratch:
-        Image.fromarray(to_bytes(colour)).save(scratch, "PNG", compress_level=_PNG_COMPRESSION)
+        Image.fromarray(to_bytes(colour)).save(scratch, "PNG", **_PNG_OPTIONS)
 
 
 def write_depth(path: Path, depth: Floats) -> None:

@@ -1,6 +1,6 @@
 """Exact poses against poses that are turned by half a degree and then refined.
 
-python benchmarks/pose_refinement.py DATASET... [--seconds 60] [--degrees 0.5]
+python benchmarks/pose_refinement.py DATASET... [--seconds 60] [--degrees 0.5] [--no-depth]
 """
 
 import argparse
@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from nerflab import api
 from nerflab.backend.core.folders import write_json
 from nerflab.backend.core.readers import read_dataset
-from training import score
+from nerflab.backend.core.run import Run
+from training import score, train
 
 
 def disturbed(dataset, folder, degrees):
@@ -32,18 +32,30 @@ def main():
     parser.add_argument("datasets", nargs="+", type=Path)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--degrees", type=float, default=0.5)
+    parser.add_argument("--depth", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the runs there")
     options = parser.parse_args()
-    print("| Dataset | Depth maps | Exact (dB) | Disturbed and refined (dB) |\n|---|---|---|---|")
+    print("| Dataset | Depth maps | Poses | PSNR (dB) | Depth error | Matching (s) | Memory (GB) |")
+    print("|---" * 7 + "|")
     for dataset in options.datasets:
         with tempfile.TemporaryDirectory() as scratch:
             turned = disturbed(dataset.absolute(), Path(scratch, "dataset"), options.degrees)
-            scores = []
-            for source, refine in ((dataset, False), (turned, True)):
-                run = Path(scratch, f"run-{refine}")
-                done = api.train(source, run, seconds=options.seconds, refine_poses=refine)
-                scores.append(score(run, "auto")["psnr"])
-        depth = "Yes" if done["statistics"]["used_depth"] else "No"
-        print(f"| {dataset.name} | {depth} | {scores[0]:.2f} | {scores[1]:.2f} |", flush=True)
+            for poses, source, flags in (
+                ("Exact", dataset, []),
+                ("Refined", turned, ["--refine-poses"]),
+            ):
+                run = Path(options.keep or scratch, f"{dataset.name}-{poses.lower()}")
+                row = train(source, run, options.seconds, options, *flags) | score(
+                    run, options.device
+                )
+                found = Run.open(run).statistics
+                cells = (
+                    dataset.name, "Yes" if found["used_depth"] else "No", poses,
+                    f"{row['psnr']:.2f}", f"{row['depth_error']:.2%}" if row["depth_error"] else "",
+                    f"{found.get('matching_seconds', 0):.0f}", f"{row['memory']:.2f}",
+                )  # fmt: skip
+                print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

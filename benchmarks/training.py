@@ -43,9 +43,9 @@ COLUMNS = {
 }
 
 
-def train(dataset, folder, seconds, options):
+def train(dataset, folder, seconds, options, *flags):
     command = [sys.executable, "-P", "-m", "nerflab", "train", dataset, folder, "--json"]
-    command += ["--seconds", str(seconds), "--device", options.device]
+    command += ["--seconds", str(seconds), "--device", options.device, *flags]
     command += [] if options.depth else ["--no-depth"]
     launched = time.time()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import time
 from collections.abc import Callable, Sequence
@@ -44,19 +45,22 @@ def compare_runs(
     hardware = _hardware(contenders, device)  # loads PyTorch, so it comes after the quick checks
     network = perceptual.Lpips(device) if lpips else None
     # Trying each method first means that one which cannot work costs no time and no old report.
-    opening_seconds = [_seconds_to_open(each, open_method) for each in contenders]
+    # The one that is tried last is scored first, and so is opened only once.
+    opener = functools.lru_cache(1)(
+        lambda i: open_method(contenders[i].run, contenders[i].image_based)
+    )
+    opening_seconds = {i: _seconds_of(opener, i) for i in reversed(range(len(contenders)))}
     scorers = [Scorer(folder, each.subfolder, each is contenders[0]) for each in contenders]
     scored: dict[str, Record] = {}
     with locked(folder):
         _clear(folder, scorers, views)
-        for each, scorer, opening in zip(contenders, scorers, opening_seconds, strict=True):
+        for index, (each, scorer) in enumerate(zip(contenders, scorers, strict=True)):
             if scored:
+                opener.cache_clear()
                 gc.collect()  # the last method's kernels refer back to it, and it may hold a lot
             stage = f"Comparing {each.label}"
-            own = score_method(
-                open_method(each.run, each.image_based), views, scorer, stage, monitor
-            )
-            own["setup_seconds"] += opening
+            own = score_method(opener(index), views, scorer, stage, monitor)
+            own["setup_seconds"] += opening_seconds[index]
             if network:
                 _add_lpips(own["views"], folder, network, f"LPIPS of {each.label}", monitor)
             means = {figure.key: _mean(own["views"], figure.key) for figure in SCORES}
@@ -89,11 +93,9 @@ def _hardware(contenders: Sequence[Contender], device: str) -> str:
     return " and ".join(names[each] for each in dict.fromkeys(used))
 
 
-def _seconds_to_open(
-    contender: Contender, open_method: Callable[[Run, str | None], Method]
-) -> float:
+def _seconds_of(opener: Callable[[int], Method], index: int) -> float:
     began = time.perf_counter()
-    open_method(contender.run, contender.image_based)
+    opener(index)
     return time.perf_counter() - began
 
 

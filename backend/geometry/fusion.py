@@ -35,7 +35,9 @@ class Grid:
 
     @classmethod
     def around(cls, points: Floats, resolution: int) -> Grid:
-        low, extent = points.min(axis=0).astype(float), np.ptp(points, axis=0).astype(float)
+        # Axis by axis, which is many times quicker than across the rows.
+        low, high = np.array([(axis.min(), axis.max()) for axis in points.T], float).T
+        extent = high - low
         voxel_size = float(extent.max()) / resolution
         blocks = np.ceil((extent / voxel_size + 2 * _MARGIN + 1) / _BLOCK).astype(int)
         return cls(low - _MARGIN * voxel_size, voxel_size, tuple((blocks * _BLOCK).tolist()))
@@ -45,7 +47,10 @@ class Grid:
 
     def nearest(self, points: Floats) -> tuple[NDArray[np.int32], ...]:
         """The voxel of each point, ready to index an array with."""
-        return tuple(np.rint((points - self.origin) / self.voxel_size).astype(np.int32).T)
+        return tuple(
+            np.rint((axis - start) / self.voxel_size).astype(np.int32)
+            for axis, start in zip(points.T, self.origin, strict=True)
+        )
 
     def near(self, points: Floats, reach: int) -> NDArray[np.bool_]:
         """Which voxels are within `reach` voxels of a point, along every axis."""

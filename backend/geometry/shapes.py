@@ -25,6 +25,7 @@ Indices = NDArray[np.int32]
 _MIN_PART_VERTICES = 30  # anything smaller is a speck about two voxels across
 _MAX_BORDER_COVERAGE = 0.1  # of an object that stands free in its images
 _SHELL_VOXELS = 3
+_ROUGHLY = 4.0  # the share by which a rough answer may be too far, at the very worst
 _OPTICAL_DEPTH_PER_VOXEL = 4.0
 
 
@@ -65,11 +66,8 @@ def build_geometry(scans: Sequence[Scan], resolution: int, monitor: Monitor) -> 
     # Colour reaches one empty voxel further, or interpolation would blend the surface with black.
     voxels = np.argwhere(grid.near(vertices, _SHELL_VOXELS) & widened(distance < 0, 1))
     filled = np.clip(-distance[tuple(voxels.T)], 0, 1)
-    tree = KDTree(points, balanced_tree=False)
-    vertex_colours, voxel_colours = (
-        colours[tree.query(places, eps=0.5, workers=-1)[1]]
-        for places in (vertices, grid.to_world(voxels))
-    )
+    vertex_colours = colours[_nearest(points, vertices, grid)]
+    voxel_colours = vertex_colours[_nearest(vertices, grid.to_world(voxels), grid)]
     monitor.progress("Meshing", 1, 1)
     return Geometry(
         points=points,
@@ -88,6 +86,15 @@ def build_geometry(scans: Sequence[Scan], resolution: int, monitor: Monitor) -> 
 def _require_surface(found: Any) -> None:
     if not found:
         raise NerfLabError("The model shows no solid surface to extract. Train it for longer.")
+
+
+def _nearest(points: Floats, places: Floats, grid: Grid) -> NDArray[np.intp]:
+    """Far places, such as an unseen underside, are slow to match, and settle for a rough answer."""
+    tree, reach = KDTree(points, balanced_tree=False), 2 * _SHELL_VOXELS * grid.voxel_size
+    distances, found = tree.query(places, eps=0.5, distance_upper_bound=reach, workers=-1)
+    far = np.isinf(distances)
+    found[far] = tree.query(places[far], eps=_ROUGHLY, workers=-1)[1]
+    return np.asarray(found)
 
 
 def _one_per_voxel(points: Floats, colours: Bytes, grid: Grid) -> tuple[Floats, Bytes]:

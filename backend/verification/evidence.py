@@ -13,7 +13,7 @@ from ..core.monitor import Monitor
 from ..multiview.matching import MatchedViews, match_views
 from ..multiview.outlines import Outlines
 from .grazing import measure_outline
-from .judging import Judgement, judge
+from .judging import Judgement, Measure, judge
 from .surfaces import Surfaces
 from .transfer import Transfer
 
@@ -52,7 +52,7 @@ def gather_evidence(views: Sequence[View], monitor: Monitor) -> Evidence:
     outlines = Outlines(views)
     matched = match_views(views, monitor, outlines.add)
     transfer = Transfer([view.camera for view in views], matched)
-    measures = {
+    measures: dict[str, Measure] = {
         "features": transfer.measure,
         "outline": partial(measure_outline, outlines),
         "depth": Surfaces(views, matched.neighbours, monitor).measure,

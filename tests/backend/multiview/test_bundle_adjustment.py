@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
 from nerflab.backend.core.camera import Camera, look_at
+from nerflab.backend.core.dataset import View
+from nerflab.backend.core.spreading import lattice
+from nerflab.backend.images import write_png
 from nerflab.backend.multiview.bundle_adjustment import adjust_bundle
 from nerflab.backend.multiview.epipolar import ray_directions
-from nerflab.backend.multiview.sightings import Sightings
+from nerflab.backend.multiview.matching import match_views
+from nerflab.backend.multiview.outlines import Outlines
+from nerflab.backend.multiview.sightings import Sightings, gather_sightings
 from scipy.spatial.transform import Rotation
 
 CAMERAS, FOCAL_PX = 24, 400.0
@@ -72,3 +77,31 @@ def test_cameras_without_features_are_left_alone_and_so_are_all_if_most_lack_the
     moves = adjust_bundle(np.array([camera.position for camera in given]), seen)
     assert not moves[list(blind)].any()
     assert moves.any(axis=1).sum() == moved
+
+
+def silhouette(camera, centres, radius):
+    """Of plain white balls, with each pixel's cover as its alpha."""
+    fine = camera.scaled(4)
+    rays = ray_directions(fine, fine.pixel_centres())
+    offsets = centres - camera.position
+    hit = ((rays @ offsets.T) ** 2 > np.square(offsets).sum(axis=1) - radius**2).any(axis=-1)
+    cover = hit.reshape(camera.height, 4, camera.width, 4).mean(axis=(1, 3))
+    return np.dstack([np.ones((*cover.shape, 3)), cover])
+
+
+@pytest.mark.parametrize("is_round", [False, True])
+def test_outlines_alone_place_cameras_unless_the_subject_hides_their_roll(tmp_path, is_round):
+    rng, views = np.random.default_rng(0), []
+    true = [Camera(96, 96, 130.0, 130.0, 48, 48, look_at(4 * p, np.zeros(3))) for p in lattice(24)]
+    centres, radius = (np.zeros((1, 3)), 1.0) if is_round else (0.9 * lattice(5), 0.3)
+    for index, camera in enumerate(true):
+        write_png(path := tmp_path / f"{index}.png", silhouette(camera, centres, radius))
+        error = np.r_[np.radians(0.5) * rng.normal(size=3), 0, 0, 0]
+        views.append(View(str(index), camera.moved(error), path))
+    outlines = Outlines(views)
+    seen = gather_sightings(match_views(views, on_image=outlines.add), outlines)
+    found = adjusted(outlines.cameras, seen)
+    if is_round:
+        assert np.abs(turns_between(found, outlines.cameras)).max() < 1e-9
+    else:
+        assert np.sqrt(np.mean(turns_between(found, true) ** 2)) < 0.08

@@ -1,6 +1,7 @@
 """Kills, full disks and changed inputs: the last checkpoint stays whole, and nothing is mixed."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -85,6 +86,24 @@ def test_a_full_disk_gets_a_message_and_leaves_the_last_checkpoint(copied):
     assert contents(run) == before
     assert not list(run.glob(".partial-*"))
     assert api.train(dataset, run, steps=3, resume=True)["statistics"]["total_steps"] == 153
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs setpriv")
+def test_permission_lost_during_training_is_named_and_resumed_from(copied):
+    dataset, run = copied
+    # Root ignores permissions unless it gives that power up.
+    wrapper = ["setpriv", "--bounding-set", "-dac_override", "--inh-caps", "-dac_override"]
+    command = [sys.executable, "-P", "-c", EAGER_SAVER, "train", dataset, run, "--resume"]
+    command = [*(wrapper if os.geteuid() == 0 else ()), *command, "--steps", "60"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: Run.open(run).statistics["total_steps"] > 152, process)
+    run.chmod(0o555)
+    message = process.communicate()[1]
+    run.chmod(0o755)
+    assert (process.returncode, "Traceback" in message) == (1, False)
+    assert f"Cannot write {run}" in message
+    assert api.compare(run)["methods"]["fast"]["psnr"] > 30
+    assert api.train(dataset, run, resume=True)["statistics"]["total_steps"] == 210
 
 
 def test_two_jobs_cannot_write_one_run(copied):
