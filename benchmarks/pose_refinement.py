@@ -40,12 +40,13 @@ def main():
     print("|---" * 7 + "|")
     for dataset in options.datasets:
         with tempfile.TemporaryDirectory() as scratch:
-            turned = disturbed(dataset.absolute(), Path(scratch, "dataset"), options.degrees)
+            folder = Path(options.keep or scratch, dataset.name)
+            turned = disturbed(dataset.absolute(), folder / "turned", options.degrees)
             for poses, source, flags in (
                 ("Exact", dataset, []),
                 ("Refined", turned, ["--refine-poses"]),
             ):
-                run = Path(options.keep or scratch, f"{dataset.name}-{poses.lower()}")
+                run = folder / poses.lower()
                 row = train(source, run, options.seconds, options, *flags) | score(
                     run, options.device
                 )

@@ -51,7 +51,9 @@ def adjust_bundle(positions: Floats, seen: Sightings, monitor: Monitor = SILENT)
             # MacKay's update: the moves' squares, over how many of them the sightings decide.
             decided = 1 - prior * (probes * solve(probes)).mean(axis=1)
             squares, counts = (x.reshape(moves.shape).sum((0, 2)) for x in (moves**2, decided))
-            likely = np.sqrt(squares / counts.clip(1)).clip(_LEAST_GUESS)
+            # Highlights slide over a surface, and would pass for shifts of less than a grain.
+            variances = squares / counts.clip(1) - [0, np.median(seen.grains_rad) ** 2]
+            likely = np.sqrt(variances.clip(_LEAST_GUESS**2))
     is_sure = _are_sure(curvature, misses, seen, len(given))
     return (moves * [[1], [spread]]).reshape(-1, 6) * is_sure[:, None]
 
