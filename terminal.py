@@ -9,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from .backend.core.monitor import Monitor
+from .backend.evaluation.figures import SCORES, describe
 
 Result = dict[str, Any]
 
@@ -58,11 +59,20 @@ def print_result(command: str, result: Result) -> None:
         print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _fields(result: Result) -> Iterator[str]:
-    for key, value in result.items():
-        if isinstance(value, str | int | float):
-            shown = f"{value:.4g}" if isinstance(value, float) else value
-            yield f"{key.replace('_', ' ').capitalize()}: {shown}"
+def _demo(result: Result) -> Iterator[str]:
+    yield describe(result, tuple(figure for figure in SCORES if figure.key in result))
+    yield from (
+        f"{key.capitalize()}: {result[key]}" for key in ("picture", "blend", "dataset", "run")
+    )
+
+
+def _export(result: Result) -> Iterator[str]:
+    yield f"Rendered {result['rendered']} views to {result['dataset']}"
+    if result["complete"]:
+        counts = ", ".join(f"{count} {split}" for split, count in result["views"].items())
+        yield f"The dataset is complete, with {counts} views and {result['points']:,} points."
+    else:
+        yield f"It lacks {result['missing']} views, which the other shards render."
 
 
 def _inspect(result: Result) -> Iterator[str]:
@@ -108,8 +118,8 @@ def _extract(result: Result) -> Iterator[str]:
 
 
 _REPORTS = {
-    "demo": _fields,
-    "export": _fields,
+    "demo": _demo,
+    "export": _export,
     "inspect": _inspect,
     "train": _train,
     "improve": _improve,
