@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from ..core.camera import Floats
@@ -20,10 +19,10 @@ from .sightings import Sightings
 
 # The width of the Cauchy weights in each round of Gauss-Newton, in grains.
 _WIDTHS = (16, 8, 4, 2, 1, 0.5, 0.25, *[0.12] * 7)
+MOST_CAMERAS = 250  # the time grows with their cube
 _FIRST_GUESS = 0.01  # of a typical turn in radians, and of a shift in the cameras' spread
 _LEAST_GUESS = 1e-6
 _TRIANGULATION_ROUNDS = 3
-_TRACE_PROBES = 16
 _FITTING_GRAINS, _MOST_DOUBT_GRAINS = 0.5, 0.5
 _FEWEST_FITTING, _LEAST_SHARE_OF_CAMERAS = 40, 0.5
 
@@ -39,17 +38,16 @@ def adjust_bundle(positions: Floats, seen: Sightings, monitor: Monitor = SILENT)
         return moves.reshape(-1, 6)
     spread = positions.std(axis=0).mean() or 1.0
     given = (positions - positions.mean(axis=0)) / spread
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (moves.size, _TRACE_PROBES))
     for width in monitor.each(_WIDTHS, "Adjusting poses"):
         directions = Rotation.from_rotvec(moves[:, 0])[seen.cameras].apply(seen.directions)
         origins = (given + moves[:, 1])[seen.cameras]
         curvature, slope, misses = _linearised(origins, directions, seen, width, len(given))
         prior = np.broadcast_to(likely[:, None] ** -2, moves.shape).ravel()
-        solve = splu((curvature + sparse.diags(prior)).tocsc()).solve
-        moves -= solve(slope + prior * moves.ravel()).reshape(moves.shape)
+        covariance = np.linalg.inv(curvature + np.diag(prior))
+        moves -= (covariance @ (slope + prior * moves.ravel())).reshape(moves.shape)
         if width == _WIDTHS[-1]:
             # MacKay's update: the moves' squares, over how many of them the sightings decide.
-            decided = 1 - prior * (probes * solve(probes)).mean(axis=1)
+            decided = 1 - prior * covariance.diagonal()
             squares, counts = (x.reshape(moves.shape).sum((0, 2)) for x in (moves**2, decided))
             # Highlights slide over a surface, and would pass for shifts of less than a grain.
             variances = squares / counts.clip(1) - [0, np.median(seen.grains_rad) ** 2]
@@ -59,13 +57,12 @@ def adjust_bundle(positions: Floats, seen: Sightings, monitor: Monitor = SILENT)
 
 
 def _are_sure(
-    curvature: sparse.spmatrix, misses: Floats, seen: Sightings, cameras: int
+    curvature: Floats, misses: Floats, seen: Sightings, cameras: int
 ) -> NDArray[np.bool_]:
     """Which cameras have enough sightings that fit, and no axis that those leave loose."""
     fits = np.linalg.norm(misses, axis=1) < _FITTING_GRAINS * seen.grains_rad
     is_sure = np.bincount(seen.cameras[fits], minlength=cameras) >= _FEWEST_FITTING
-    rows = curvature.tocsr()
-    of_turns = [rows[i : i + 3, i : i + 3].toarray() for i in range(0, 6 * cameras, 6)]
+    of_turns = [curvature[i : i + 3, i : i + 3] for i in range(0, 6 * cameras, 6)]
     loosest = np.linalg.eigvalsh(of_turns)[:, 0]
     is_sure &= loosest * (_MOST_DOUBT_GRAINS * np.median(seen.grains_rad)) ** 2 > 1
     return is_sure & (is_sure.mean() >= _LEAST_SHARE_OF_CAMERAS)
@@ -73,7 +70,7 @@ def _are_sure(
 
 def _linearised(
     origins: Floats, directions: Floats, seen: Sightings, width: float, cameras: int
-) -> tuple[sparse.spmatrix, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """The normal equations of the moves, with every point free to follow them, and the misses."""
     points = _triangulate(origins, directions, seen, width)[seen.points]
     rays = points[:, :3] - points[:, 3:] * origins
@@ -91,7 +88,7 @@ def _linearised(
     of_moves = _block_rows(by_move, seen.cameras, cameras)
     coupling = of_moves.T @ of_points
     through = coupling @ _block_rows(inverse, np.arange(len(inverse)), len(inverse))
-    curvature = of_moves.T @ of_moves - through @ coupling.T
+    curvature = (of_moves.T @ of_moves - through @ coupling.T).toarray()
     return curvature, of_moves.T @ residuals - through @ (of_points.T @ residuals), misses
 
 

@@ -48,9 +48,8 @@ class Calibration:
         self._optimiser, self._drift_optimiser = Adam(self._change), Adam(self._drift)
         self._drift_rate = recipe.drift_rate * self._all_free
         self._circling = _circling(field, photos.cameras).to(device.place)
-        self._common_motions = _common_motions(field, photos.cameras, self._all_free).to(
-            self._place
-        )
+        common = _common_motions(field, photos.cameras, of_poses=self._all_free)
+        self._common_motions = common.to(device.place)
         self._axes = torch.eye(3, device=device.place)
 
     @property

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ..core.camera import Camera
 from ..core.dataset import View
 from ..core.monitor import Monitor
-from ..multiview.bundle_adjustment import adjust_bundle
-from ..multiview.features import EXACT, QUICK
+from ..multiview.bundle_adjustment import MOST_CAMERAS, adjust_bundle
+from ..multiview.features import EXACT
 from ..multiview.landmarks import find_landmarks, triangulate_matches
 from ..multiview.matching import match_views
 from ..multiview.outlines import Outlines
 from ..multiview.sightings import gather_sightings
 from .photos import Photos
-
-_MOST_VIEWS_IN_DETAIL = 300  # more views overlap enough to make up for fewer features
 
 
 def with_landmarks(photos: Photos, views: Sequence[View], monitor: Monitor) -> Photos:
@@ -25,12 +25,15 @@ def with_landmarks(photos: Photos, views: Sequence[View], monitor: Monitor) -> P
 
 
 def with_pins(photos: Photos, views: Sequence[View], monitor: Monitor) -> Photos:
-    """Any landmarks come from the same matches, once the cameras are right."""
-    effort = EXACT if len(views) <= _MOST_VIEWS_IN_DETAIL else QUICK
-    outlines = Outlines(views)
-    matched = match_views(views, monitor, outlines.add, effort)
-    positions = np.array([camera.position for camera in photos.cameras])
-    photos = photos.pinned(adjust_bundle(positions, gather_sightings(matched, outlines), monitor))
-    if photos.needs_landmarks:
-        return replace(photos, landmarks=triangulate_matches(photos.cameras, matched))
-    return photos
+    """Many views are dealt into groups, each of which covers the scene and is adjusted alone."""
+    pins, landmarks = np.zeros((len(views), 6)), None
+    groups = math.ceil(len(views) / MOST_CAMERAS)
+    for first in range(groups):
+        outlines = Outlines(views[first::groups])
+        matched = match_views(views[first::groups], monitor, outlines.add, EXACT)
+        positions = np.array([camera.position for camera in outlines.cameras])
+        pins[first::groups] = adjust_bundle(positions, gather_sightings(matched, outlines), monitor)
+        if photos.needs_landmarks and not landmarks:
+            moved = list(map(Camera.moved, outlines.cameras, pins[first::groups]))
+            landmarks = triangulate_matches(moved, matched)
+    return replace(photos.pinned(pins), landmarks=landmarks)
