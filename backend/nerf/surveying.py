@@ -8,32 +8,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.camera import Camera
+from ..core.camera import Floats
 from ..core.dataset import View
 from ..core.monitor import Monitor
 from ..multiview.bundle_adjustment import MOST_CAMERAS, adjust_bundle
 from ..multiview.features import EXACT
-from ..multiview.landmarks import find_landmarks, triangulate_matches
+from ..multiview.landmarks import find_landmarks
 from ..multiview.matching import match_views
 from ..multiview.outlines import Outlines
 from ..multiview.sightings import gather_sightings
 from .photos import Photos
 
 
-def with_landmarks(photos: Photos, views: Sequence[View], monitor: Monitor) -> Photos:
-    return replace(photos, landmarks=find_landmarks(views, monitor))
+def surveyed(photos: Photos, views: Sequence[View], refine_poses: bool, monitor: Monitor) -> Photos:
+    if refine_poses:
+        photos = photos.pinned(_pins(views, monitor))
+    if photos.needs_landmarks:
+        # Matched anew, because finer features favour the distance and would widen the core.
+        moved = [replace(v, camera=c) for v, c in zip(views, photos.cameras, strict=True)]
+        photos = replace(photos, landmarks=find_landmarks(moved, monitor))
+    return photos
 
 
-def with_pins(photos: Photos, views: Sequence[View], monitor: Monitor) -> Photos:
+def _pins(views: Sequence[View], monitor: Monitor) -> Floats:
     """Many views are dealt into groups, each of which covers the scene and is adjusted alone."""
-    pins, landmarks = np.zeros((len(views), 6)), None
-    groups = math.ceil(len(views) / MOST_CAMERAS)
+    pins, groups = np.zeros((len(views), 6)), math.ceil(len(views) / MOST_CAMERAS)
     for first in range(groups):
         outlines = Outlines(views[first::groups])
         matched = match_views(views[first::groups], monitor, outlines.add, EXACT)
         positions = np.array([camera.position for camera in outlines.cameras])
         pins[first::groups] = adjust_bundle(positions, gather_sightings(matched, outlines), monitor)
-        if photos.needs_landmarks and not landmarks:
-            moved = list(map(Camera.moved, outlines.cameras, pins[first::groups]))
-            landmarks = triangulate_matches(moved, matched)
-    return replace(photos.pinned(pins), landmarks=landmarks)
+    return pins

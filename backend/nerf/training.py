@@ -43,9 +43,9 @@ def train_run(
     clock.lap("loading_seconds")
     checkpoint = run.model_path if run.statistics.get("total_steps") else None
     if not checkpoint and (settings.refine_poses or photos.needs_landmarks):
-        from .surveying import with_landmarks, with_pins  # loads OpenCV
+        from .surveying import surveyed  # loads OpenCV
 
-        photos = (with_pins if settings.refine_poses else with_landmarks)(photos, views, monitor)
+        photos = surveyed(photos, views, settings.refine_poses, monitor)
         clock.lap("matching_seconds")
     if is_classic:
         start = prepare_classic(device, photos, settings, checkpoint)
