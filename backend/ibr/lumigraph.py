@@ -36,14 +36,9 @@ class Lumigraph(Reprojection):
     def _proxy(self) -> Proxy:
         return build_proxy(self.device, self.cache, self.poses.most_varied_first(), self.target)
 
-    @functools.cached_property
-    def _clear(self) -> bool:
-        """Of the proxy's views."""
-        return any(self.cache.clear.values())
-
     def prepare(self, target: Target) -> Choice:
         target.draw(self._proxy.quads)
-        probes = Probes(self.device, self.cache, target, self._clear)
+        probes = Probes(self.device, self.cache, target, self._proxy.clear)
         tested = np.argsort(-_importance(probes.ratings))[:_SHORTLIST].tolist()
         for view in tested:
             probes.hide(view, self._thumbnail(view))

@@ -25,6 +25,7 @@ _OCCLUDER_SIDE_PX = 4
 class Proxy:
     quads: Tensor  # (N, 4, 3)
     occluders: Tensor  # the large quads alone: few, but most of the area
+    clear: bool  # some of its views have a transparent background
 
 
 def build_proxy(
@@ -44,7 +45,7 @@ def build_proxy(
             quads = torch.cat([quads, added])
             occluders.append(added[sides >= _OCCLUDER_SIDE_PX])
             if len(quads) > _MOST_QUADS:
-                return Proxy(quads, torch.cat(occluders))
+                return Proxy(quads, torch.cat(occluders), any(cache.clear.values()))
         if len(occluders) >= _LEAST_VIEWS and lacking <= _COMPLETE * seen:
             break
-    return Proxy(quads, torch.cat(occluders))
+    return Proxy(quads, torch.cat(occluders), any(cache.clear.values()))
