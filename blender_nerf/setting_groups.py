@@ -9,7 +9,12 @@ from bpy import props
 
 from ..backend.core.options import Option, Settings
 from ..backend.core.train_settings import BUDGET_SETTINGS, TrainSettings
-from ..synthetic.settings import DEFAULT_SIDE_PX, MAX_AUTOMATIC_SAMPLES, ExportSettings
+from ..synthetic.settings import (
+    DEFAULT_SIDE_PX,
+    GPU_BACKENDS,
+    MAX_AUTOMATIC_SAMPLES,
+    ExportSettings,
+)
 from . import screen
 from .paths import absolute
 
@@ -17,6 +22,7 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 
 _NOT_SHOWN = {"resume", "shard"}  # one has its own buttons, and the other is for render farms
 _PATHS = {"poses"}
+_TITLES = {"cpu": "CPU", "gpu": "GPU", **GPU_BACKENDS}
 # What an automatic setting shows, greyed out, until it is switched on.
 _FIRST_OFFERS = {
     "resolution": DEFAULT_SIDE_PX,
@@ -48,8 +54,12 @@ def announce(group: Any, context: Any) -> None:
     screen.redraw_viewports()
 
 
+def _title(name: str) -> str:
+    return _TITLES.get(name) or name.replace("_", " ").title()
+
+
 def _property(name: str, default: Any, option: Option) -> Any:
-    given: dict[str, Any] = {"name": name.replace("_", " ").title(), "description": option.help}
+    given: dict[str, Any] = {"name": _title(name), "description": option.help}
     given["options"] = set()  # not animatable
     if default is None:
         given["update"] = lambda group, _: setattr(group, f"use_{name}", True)
@@ -58,7 +68,7 @@ def _property(name: str, default: Any, option: Option) -> Any:
     if name in _PATHS:
         given |= {"subtype": "FILE_PATH", "options": {"PATH_SUPPORTS_BLEND_RELATIVE"}}
     if option.choices:
-        items = [(key, key.replace("_", " ").title(), text) for key, text in option.choices.items()]
+        items = [(key, _title(key), text) for key, text in option.choices.items()]
         return props.EnumProperty(items=items, **given)
     if option.kind in (int, float):
         low = option.kind(max(option.low, -_LARGEST_INT))

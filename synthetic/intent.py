@@ -23,7 +23,9 @@ def announce(out: Path, settings: ExportSettings) -> list[Path]:
     path = out / INTENT_FILE
     created = [each for each in (path, *path.parents) if not each.exists()]
     poses = settings.poses and str(Path(settings.poses).absolute())
-    write_json(path, asdict(settings) | {"poses": poses})
+    kept = asdict(settings) | {"poses": poses}
+    del kept["device"]  # another machine may resume
+    write_json(path, kept)
     return created
 
 

@@ -55,10 +55,15 @@ def export_file(
 
 
 def add_views(
-    scene: Path, dataset: Path, cameras: Sequence[Camera], monitor: Monitor = SILENT
+    scene: Path,
+    dataset: Path,
+    cameras: Sequence[Camera],
+    monitor: Monitor = SILENT,
+    *,
+    device: str = ExportSettings.device,
 ) -> dict[str, Any]:
     """Renders more training views, whose cameras are in the dataset's coordinates."""
-    return _run(_worker_for(scene), scene, adding_order(dataset, cameras), monitor)
+    return _run(_worker_for(scene), scene, adding_order(dataset, cameras, device), monitor)
 
 
 def estimate_file(

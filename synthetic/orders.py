@@ -26,7 +26,10 @@ def estimate_order(settings: ExportSettings) -> Order:
     return {"kind": "estimate", "settings": asdict(settings)}
 
 
-def adding_order(dataset: Path, cameras: Sequence[Camera]) -> Order:
+def adding_order(
+    dataset: Path, cameras: Sequence[Camera], device: str = ExportSettings.device
+) -> Order:
+    ExportSettings(device=device)  # checks the name
     if dataset.name == TRAIN_FILE:  # which the readers take for its folder
         dataset = dataset.parent
     require_finished(dataset)
@@ -36,4 +39,4 @@ def adding_order(dataset: Path, cameras: Sequence[Camera]) -> Order:
         if need := unmet_need(camera):
             raise NerfLabError(f"Camera {number} cannot be rendered. Give it {need}.")
     listed = [camera.to_json() for camera in cameras]
-    return {"kind": "add", "dataset": dataset.absolute(), "cameras": listed}
+    return {"kind": "add", "dataset": dataset.absolute(), "cameras": listed, "device": device}

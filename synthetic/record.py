@@ -19,7 +19,7 @@ from .settings import ExportSettings
 # In a subfolder, because instant-ngp takes every JSON file at the root for cameras.
 RECORD_FILE = "nerflab/export.json"
 # They differ between jobs that make one dataset. The poses are recorded, but not their path.
-_SETTINGS_OF_ONE_JOB = ("resume", "shard", "poses")
+_SETTINGS_OF_ONE_JOB = ("resume", "shard", "poses", "device")
 _SHOT_LISTS = ("views", "added_views")
 
 
@@ -43,6 +43,11 @@ class Record:
         essentials = [self.settings, self.blender, self.fingerprint, self.object_ids]
         return hashlib.sha256(json.dumps(essentials, sort_keys=True).encode()).hexdigest()[:16]
 
+    @property
+    def hdr_in_rec709(self) -> bool:
+        """Exports that do not name their working space left HDR colour in it, and must go on so."""
+        return "working_space" in self.colour
+
     def write(self, out: Path) -> None:
         shots = {name: [s.to_json() for s in getattr(self, name)] for name in _SHOT_LISTS}
         write_json(out / RECORD_FILE, {"format": DATASET_FORMAT, **vars(self), **shots})
@@ -56,6 +61,8 @@ class Record:
         self.require_settings(later.settings, out)
         if later.blender != self.blender:
             raise _refusal(out, f"it was begun with Blender {self.blender}", "Use that version")
+        if (space := self.colour.get("working_space")) not in (None, later.colour["working_space"]):
+            raise _refusal(out, f"it was begun in the working space {space}", "Set it back")
         if (later.fingerprint, later.object_ids) != (self.fingerprint, self.object_ids):
             raise _refusal(out, "the scene or its cameras have changed", "Undo the change")
 
@@ -72,6 +79,7 @@ def read_record(out: Path) -> Record | None:
             **stored
             | {name: list(map(Shot.from_json, stored.get(name, []))) for name in _SHOT_LISTS}
             | {"settings": lasting(stored["settings"]), "frame": int(stored["frame"])}
+            | {"colour": dict(stored["colour"])}
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise NerfLabError(

@@ -28,6 +28,14 @@ ELEVATIONS_DEG = {
     "orbit": (30.0, 30.0),
     "spiral": (5.0, 70.0),
 }
+# Cycles' backends and their titles, in the order in which they are tried.
+GPU_BACKENDS = {
+    "optix": "OptiX",
+    "cuda": "CUDA",
+    "hip": "HIP",
+    "metal": "Metal",
+    "oneapi": "oneAPI",
+}
 MAX_VIEWS = 10_000
 MIN_SIDE_PX, MAX_SIDE_PX = 4, 8192
 MAX_AUTOMATIC_SAMPLES = 64
@@ -85,6 +93,16 @@ class ExportSettings(Settings):
         choices={
             "cycles": "Consistent between views, and quick without a GPU",
             "eevee": "Needs a GPU to be quick; its screen-space effects differ between views",
+        },
+    )
+    device: str = option(
+        "auto",
+        "What Cycles renders on",
+        choices={
+            "auto": "The devices chosen in Blender's preferences, or the CPU if they cannot render",
+            "cpu": "The CPU",
+            "gpu": "A GPU, even if the preferences choose none; stop if there is none",
+            **{name: f"A GPU through {title}" for name, title in GPU_BACKENDS.items()},
         },
     )
     denoise: bool = option(False, "Denoise Cycles' images; slower, but helps in dim interiors")

@@ -60,8 +60,9 @@ def compare_view(activity: Activity) -> Steps:
         usual, rig="file", poses=str(folder / "camera.json"), resolution=None, time=False,
         preset="none", isolate=usual.subject_alone,
     )  # fmt: skip
-    yield on_open_scene(activity, start_export, folder / "truth", settings)
-    activity.notes.clear()  # advice about datasets, which one view is not
+    device = (yield on_open_scene(activity, start_export, folder / "truth", settings))["device"]
+    # The other notes are advice about datasets, which one view is not.
+    activity.notes[:] = device["notes"] if device else []
     to_scene = origin_of(run.dataset).to_scene
     view = yield activity.backend(
         "backend.evaluation.pairs:score_pair",

@@ -29,7 +29,8 @@ def export(activity: Activity) -> Steps:
 
 def resume_export(activity: Activity) -> Steps:
     out = absolute(activity.scene.nerflab.unfinished_path)
-    return (yield from _export(activity, out, settings_for(out, {"resume": True})))
+    given = {"resume": True, "device": activity.scene.nerflab.export.device}
+    return (yield from _export(activity, out, settings_for(out, given)))
 
 
 def check(activity: Activity) -> Steps:

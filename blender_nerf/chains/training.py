@@ -49,7 +49,8 @@ def improve(activity: Activity) -> Steps:
             run=run.folder, count=count, device=device,
         )  # fmt: skip
         cameras = [Camera.from_json(each) for each in planned["cameras"]]
-        lines = (yield on_open_scene(activity, start_adding_views, run.dataset, cameras))["lines"]
+        adding = run.dataset, cameras, activity.scene.nerflab.export.device
+        lines = (yield on_open_scene(activity, start_adding_views, *adding))["lines"]
     trained = yield from _train(activity, "improving:train_on", run.folder, training=training)
     return "\n".join([*lines, trained])
 

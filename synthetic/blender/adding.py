@@ -20,8 +20,10 @@ from ...backend.core.monitor import Monitor
 from ..folder import claimed, in_turn, join, require_finished
 from ..plan import Plan, Shot, coinciding, numbers_of
 from ..record import settings_for
+from ..settings import ExportSettings
 from ..shards import Shard
 from ..transforms import read_shots, view_files
+from .cycles_preferences import Preferences
 from .export import recorded_views
 from .finishing import write_camera_files
 from .planning import timed
@@ -33,21 +35,30 @@ _INSIDE, _REPEATED = "inside solid geometry", "already in the dataset"
 
 
 def add_to_dataset(
-    context: Any, dataset: Path, cameras: list[Camera], monitor: Monitor, source: str
+    context: Any,
+    dataset: Path,
+    cameras: list[Camera],
+    monitor: Monitor,
+    source: str,
+    device: str = ExportSettings.device,
+    preferences: Preferences | None = None,
 ) -> dict[str, Any]:
-    earlier, settings = require_finished(dataset), settings_for(dataset, {"resume": True})
+    earlier = require_finished(dataset)
+    settings = settings_for(dataset, {"resume": True, "device": device})
     # The playhead, the selection and the scene's cameras move on as people work.
     if context.scene.frame_current != earlier.frame:
         context.scene.frame_set(earlier.frame)
     # The preset's transforms are not in the scene's coordinates, but its rigs are repeatable.
     views = earlier.views if settings.normalised else recorded_views(dataset, earlier)
-    studio = prepare_studio(context, settings, source, views, earlier.subject)
+    studio = prepare_studio(context, settings, source, views, earlier.subject, preferences)
     now = studio.record(earlier)
     with claimed(dataset, Shard(), monitor):
         with in_turn(dataset, monitor):
             record = join(dataset, now)
         listed = _listed(dataset, studio.plan, record.added_views)
-        studio = replace(studio, plan=studio.plan.extended(listed))
+        studio = replace(
+            studio, plan=studio.plan.extended(listed), hdr_in_rec709=record.hdr_in_rec709
+        )
         fresh, dropped = _admit(studio, cameras, monitor)
         _make_room(studio, dataset, fresh, unlisted=record.added_views[len(listed) :])
         replace(record, added_views=listed + fresh).write(dataset)
@@ -71,7 +82,7 @@ def add_to_dataset(
         "dropped": dropped,
         "rendered": rendered,
         "views": counts,
-        "notes": notes,
+        **studio.report(notes),
         "lines": [f"Added {len(fresh)} training views to {dataset}, making {counts['train']}."],
     }
 

@@ -12,15 +12,20 @@ from ...backend.core.monitor import Monitor
 from ..estimate import Costs, describe_needs
 from ..points import BYTES_PER_POINT, MOST_POINTS, sampled_views
 from ..settings import ExportSettings
+from .cycles_preferences import Preferences
 from .probes import Prober
 from .studio import prepare_studio
 
 
 def estimate_open(
-    context: Any, settings: ExportSettings, monitor: Monitor, source: str
+    context: Any,
+    settings: ExportSettings,
+    monitor: Monitor,
+    source: str,
+    preferences: Preferences | None = None,
 ) -> dict[str, Any]:
     began = time.monotonic()
-    studio = prepare_studio(context, settings, source)
+    studio = prepare_studio(context, settings, source, preferences=preferences)
     for note in studio.notes:
         monitor.note(note)
     plan = studio.plan
@@ -38,4 +43,4 @@ def estimate_open(
     sampled = [plan.shots[number].camera for number in sampled_views(plan)]
     points = min(MOST_POINTS, covered * sum(camera.width * camera.height for camera in sampled))
     fixed = Costs(fixed_seconds, points * BYTES_PER_POINT)
-    return describe_needs(plan, settings, ranges, per_view, fixed) | {"notes": studio.notes}
+    return describe_needs(plan, settings, ranges, per_view, fixed) | studio.report(studio.notes)

@@ -18,19 +18,25 @@ from ..record import RECORD_FILE, Record, read_record
 from ..settings import ExportSettings
 from ..shards import Shard
 from ..transforms import read_shots, view_files
+from .cycles_preferences import Preferences
 from .finishing import write_camera_files
 from .rendering import render_missing
 from .studio import prepare_studio
 
 
 def export_open(
-    context: Any, out: Path, settings: ExportSettings, monitor: Monitor, source: str
+    context: Any,
+    out: Path,
+    settings: ExportSettings,
+    monitor: Monitor,
+    source: str,
+    preferences: Preferences | None = None,
 ) -> dict[str, Any]:
     """`source` is what messages call the scene."""
     earlier = read_record(out)
     own_poses = Path(settings.poses) == out / RECORD_FILE
     recorded = recorded_views(out, earlier) if earlier and own_poses else []
-    studio = prepare_studio(context, settings, source, recorded)
+    studio = prepare_studio(context, settings, source, recorded, preferences=preferences)
     record, notes = studio.record(earlier), studio.notes
     shard = Shard.parse(settings.shard) if settings.shard else Shard()
     monitor.raise_if_stopped()
@@ -38,8 +44,9 @@ def export_open(
     with claimed(out, shard, monitor):
         with in_turn(out, monitor):
             require_usable(out, settings.joins)  # another export may have come and gone
-            plan = studio.plan.extended(join(out, record).added_views)
-        studio = replace(studio, plan=plan)
+            record = join(out, record)
+        plan = studio.plan.extended(record.added_views)
+        studio = replace(studio, plan=plan, hdr_in_rec709=record.hdr_in_rec709)
         for note in notes:
             monitor.note(note)
         rendered = render_missing(studio, out, shard.share(plan.shots), monitor)
@@ -61,7 +68,7 @@ def export_open(
         "resolution": [plan.shots[0].camera.width, plan.shots[0].camera.height],
         "bounds": plan.to_dataset(plan.bounds).tolist(),
         "points": 0 if points is None else len(points),
-        "notes": notes,
+        **studio.report(notes),
     }
 
 

@@ -6,7 +6,7 @@ A .blend's bytes change with every save, and do not change with its textures, so
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from ...backend.core.camera import Camera
 from ..plan import Plan, numbers_of
+from ..record import Record
 from .shading import file_of, shaded_blocks, used_images
 from .subject import rendered_instances
 
@@ -40,15 +41,45 @@ _OBJECT_PROPERTIES = (
 )
 _ATTRIBUTE_TYPES = {"FLOAT": np.float32, "INT": np.int32, "BOOLEAN": np.bool_}
 _CAMERA_DECIMALS = 6
+# Cycles' settings that follow the hardware count as these, so that any machine can carry on.
+_ANY_MACHINE = {"device": "CPU", "denoiser": "OPENIMAGEDENOISE", "denoising_use_gpu": False}
 
 
-def fingerprint(depsgraph: Any, plan: Plan, animated: bool, exact_cameras: bool) -> str:
-    """Cameras are rounded, since their last bits differ between the processors of a render farm.
-    Records of the first release have `exact_cameras`."""
+def fingerprint(depsgraph: Any, plan: Plan, animated: bool, earlier: Record | None) -> str:
+    """Equals that of `earlier`, the folder's record, if the scene is the same."""
+    exact_cameras = earlier is not None and not earlier.views  # as in the first release
+    usual = _digest(depsgraph, plan, animated, exact_cameras, _ANY_MACHINE)
+    if earlier is None or earlier.fingerprint == usual:
+        return usual
+    for machine in _recorded_machines(depsgraph.scene):
+        if _digest(depsgraph, plan, animated, exact_cameras, machine) == earlier.fingerprint:
+            return earlier.fingerprint
+    return usual
+
+
+def _recorded_machines(scene: Any) -> list[dict[str, Any]]:
+    """What the machine's settings may have been in a record of 0.3.0, which counted them."""
+    if scene.render.engine != "CYCLES":
+        return []
+    # A machine without OptiX reads that denoiser as nothing.
+    denoiser = scene.cycles.denoiser
+    denoisers = ("OPTIX", "") if denoiser in ("OPTIX", "") else (denoiser,)
+    machines = (
+        {"device": device, "denoiser": name, "denoising_use_gpu": scene.cycles.denoising_use_gpu}
+        for name in denoisers
+        for device in ("GPU", "CPU")
+    )
+    return [machine for machine in machines if machine != _ANY_MACHINE]
+
+
+def _digest(
+    depsgraph: Any, plan: Plan, animated: bool, exact_cameras: bool, machine: Mapping[str, Any]
+) -> str:
+    """Cameras are rounded, since their last bits differ between the processors of a render farm."""
     digest = hashlib.sha256()
     describe = Camera.to_json if exact_cameras else _rounded
     cameras = ((shot.stem, shot.frame, describe(shot.camera)) for shot in plan.shots)
-    for piece in chain(cameras, _pieces(depsgraph, plan, animated)):
+    for piece in chain(cameras, _pieces(depsgraph, plan, animated, machine)):
         digest.update(piece if isinstance(piece, bytes) else repr(piece).encode())
     return digest.hexdigest()
 
@@ -57,13 +88,16 @@ def _rounded(camera: Camera) -> Any:
     return (numbers_of(camera).round(_CAMERA_DECIMALS) + 0.0).tolist()  # no -0.0
 
 
-def _pieces(depsgraph: Any, plan: Plan, animated: bool) -> Iterator[Any]:
+def _pieces(
+    depsgraph: Any, plan: Plan, animated: bool, machine: Mapping[str, Any]
+) -> Iterator[Any]:
     yield sorted(plan.subject)
     scene, blocks = depsgraph.scene, shaded_blocks(depsgraph)
     yield from _geometry(depsgraph)
     seen: set[Any] = set()
     engine = scene.cycles if scene.render.engine == "CYCLES" else scene.eevee
-    for struct in (engine, scene.view_settings, *blocks, *(bpy.data.actions if animated else ())):
+    yield from _properties(engine, seen, machine)
+    for struct in (scene.view_settings, *blocks, *(bpy.data.actions if animated else ())):
         yield from _properties(struct, seen)
     for image in used_images(blocks):
         yield image.colorspace_settings.name, image.alpha_mode, image.generated_color[:]
@@ -105,7 +139,9 @@ def _attribute_values(items: Any) -> Iterator[Any]:
             yield values.tobytes()
 
 
-def _properties(struct: Any, seen: set[Any]) -> Iterator[Any]:
+def _properties(
+    struct: Any, seen: set[Any], instead: Mapping[str, Any] | None = None
+) -> Iterator[Any]:
     """Every setting of a struct and of what it holds. Other data blocks count by name."""
     if struct is None or struct in seen:
         return
@@ -115,7 +151,7 @@ def _properties(struct: Any, seen: set[Any]) -> Iterator[Any]:
         name = declared.identifier
         if name in ignored or name.startswith(_IGNORED_PREFIXES):
             continue
-        value = getattr(struct, name)
+        value = instead[name] if instead and name in instead else getattr(struct, name)
         if declared.type == "COLLECTION":
             for item in value:
                 yield from _properties(item, seen)

@@ -22,6 +22,7 @@ from ..plan import LARGEST_16_BIT
 from ..transforms import COLOUR, DEPTH, HDR, INTEGER_DEPTH, NORMAL, OBJECTS
 from .image_files import read_image, write_image
 from .subject import SURFACE_TYPES
+from .working_space import converted
 
 
 def capture(scene: Any, scratch: Path) -> None:
@@ -68,7 +69,7 @@ class ViewWriter:
     clip_end: float
     scale: float  # scene units to the dataset's
     integer_depth_scale: float
-    hdr: bool
+    hdr_matrix: list[list[float]] | None  # from the working space; None writes no HDR file
 
     def write(self, scratch: Path, stem: Path) -> None:
         """Turns what `capture` saved into the files that start with `stem`."""
@@ -93,8 +94,9 @@ class ViewWriter:
         write_image(Path(f"{stem}{INTEGER_DEPTH}"), steps.astype(np.uint16), "Y")
         write_image(Path(f"{stem}{NORMAL}"), normal.astype(np.float16), "RGB")
         write_image(Path(f"{stem}{OBJECTS}"), objects, "Y")
-        if self.hdr:
-            write_image(Path(f"{stem}{HDR}"), channels("combined", "rgba"), "RGBA")
+        if self.hdr_matrix:
+            rgba_linear = converted(channels("combined", "rgba"), np.array(self.hdr_matrix))
+            write_image(Path(f"{stem}{HDR}"), rgba_linear, "RGBA")
         write_image(Path(f"{stem}{COLOUR}"), rgba, "RGBA")
 
     def _object_mask(self, hashes: NDArray[np.uint32], spec: Any) -> NDArray[np.uint16]:

@@ -11,7 +11,6 @@ from .subject import SURFACE_TYPES, rendered_instances
 
 _FILTER_PX = 1.5
 _NOISE_THRESHOLD = 0.01
-_GPU_BACKENDS = ("OPTIX", "CUDA", "HIP", "METAL", "ONEAPI")
 
 
 def prepare_render(scene: Any, view_layer: Any, settings: ExportSettings) -> list[str]:
@@ -129,14 +128,6 @@ def _use_cycles(scene: Any, settings: ExportSettings) -> list[str]:
     cycles.use_sample_subset, cycles.sample_offset = False, 0
     cycles.use_layer_samples = "IGNORE"
     cycles.pixel_filter_type, cycles.filter_width = "BLACKMAN_HARRIS", _FILTER_PX
-    if cycles.device == "GPU":
-        # The worker starts without the user's preferences, which is where the GPU is chosen.
-        preferences = bpy.context.preferences.addons["cycles"].preferences
-        offered = {kind for kind, *_ in preferences.get_device_types(bpy.context)}
-        for kind in (each for each in _GPU_BACKENDS if each in offered):
-            if any(device.type == kind for device in preferences.get_devices_for_type(kind)):
-                preferences.compute_device_type = kind
-                break
     return notes
 
 

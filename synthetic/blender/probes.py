@@ -35,7 +35,7 @@ class Prober:
 
     def __init__(self, studio: Studio, scratch: Path, monitor: Monitor) -> None:
         self._studio, self._scratch, self._monitor = studio, scratch, monitor
-        self._renderer = Renderer(studio)
+        self._renderer = Renderer(studio, monitor)
         self._owner, self._setting = sample_count(studio.context.scene)
         self._samples = getattr(self._owner, self._setting)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
+from typing import Any
 
 import bpy
+import numpy as np
 
 from ...backend.core.errors import CancelledError, NerfLabError
 from ...backend.core.folders import PARTIAL
@@ -13,17 +15,20 @@ from ...backend.core.monitor import Monitor
 from ..plan import Shot
 from ..transforms import view_files
 from .cameras import add_camera, aim
+from .devices import fall_back_to_cpu
 from .encoding import Encoder
 from .image_files import is_whole
 from .passes import ViewWriter, number_objects
 from .studio import Studio
 from .timeline import go_to_frame
+from .working_space import rec709_to_working
 
 
 class Renderer:
     """Gives the scene a camera of its own, and leaves each view in Blender's render result."""
 
-    def __init__(self, studio: Studio) -> None:
+    def __init__(self, studio: Studio, monitor: Monitor) -> None:
+        self._monitor = monitor
         self._studio, scene, plan = studio, studio.context.scene, studio.plan
         # The scene's own clipping would cut different things away in different views.
         clip = 1e-4 * plan.reach(plan.bounds), 2 * plan.reach(plan.visible_bounds, added=True)
@@ -31,26 +36,44 @@ class Renderer:
         if not scene.cycles.dicing_camera:  # adaptive subdivision must not follow the views
             scene.cycles.dicing_camera = add_camera(scene, *clip)
             aim(scene.cycles.dicing_camera, scene.render, plan.shots[0].camera)
+        to_hdr = np.linalg.inv(rec709_to_working()) if studio.hdr_in_rec709 else np.eye(3)
+        hdr_matrix = to_hdr.tolist() if studio.settings.hdr else None
         self.writer = ViewWriter(
-            number_objects(), clip[1], plan.scale, plan.integer_depth_scale(), studio.settings.hdr
+            number_objects(), clip[1], plan.scale, plan.integer_depth_scale(), hdr_matrix
         )
+        for note in studio.device.notes if studio.device else ():
+            monitor.note(note)
 
     def render(self, shot: Shot) -> None:
         context = self._studio.context
         if self._studio.settings.time and shot.frame is not None:
             go_to_frame(context.scene, shot.frame)
         aim(self._camera, context.scene.render, shot.camera)
-        try:
-            bpy.ops.render.render(scene=context.scene.name, layer=context.view_layer.name)
-        except RuntimeError as error:
-            raise NerfLabError(f"Blender could not render {shot.stem}: {error}") from error
+        while reason := _render(context):
+            device = self._studio.device
+            if device is None or device.backend == "CPU":
+                raise NerfLabError(f"Blender could not render {shot.stem}: {reason}.")
+            failure = f"{device.label} could not render {shot.stem}: {reason}."
+            if self._studio.settings.device != "auto":
+                raise NerfLabError(f"{failure} Set device to auto or cpu, and resume.")
+            self._monitor.note(fall_back_to_cpu(context.scene, device, failure))
+
+
+def _render(context: Any) -> str:
+    """Why it failed, or nothing."""
+    try:
+        outcome = bpy.ops.render.render(scene=context.scene.name, layer=context.view_layer.name)
+    except RuntimeError as error:
+        lines = (line.removeprefix("Error: ").rstrip(". ") for line in str(error).splitlines())
+        return "; ".join(dict.fromkeys(filter(None, lines))) or "it gave no reason"
+    return "" if "FINISHED" in outcome else "it was cancelled"
 
 
 def render_missing(studio: Studio, out: Path, shots: list[Shot], monitor: Monitor) -> int:
     """Returns how many of `shots` it had to render."""
     waiting = [s for s in shots if not all(map(is_whole, view_files(out, s, studio.settings)))]
     _remove_partial_files(out, shots)
-    renderer, total = Renderer(studio), len(shots)
+    renderer, total = Renderer(studio, monitor), len(shots)
     done, started = total - len(waiting), time.monotonic()
     monitor.progress("Rendering", done, total)
     with Encoder(renderer.writer, out, waiting) as encoder:

@@ -17,7 +17,9 @@ from ...backend.core.jobs import Job
 from ..launch import bpy_command
 from ..orders import Order, adding_order, estimate_order, export_order
 from ..settings import ExportSettings
+from .cycles_preferences import live_preferences
 from .loading import open_scene
+from .working_space import working_space
 
 _SCENE_FILE = "scene.blend"
 
@@ -43,8 +45,10 @@ def start_estimate(context: Any, settings: ExportSettings) -> Job:
     return _start(context, estimate_order(_with_absolute_poses(settings)))
 
 
-def start_adding_views(context: Any, dataset: Path, cameras: Sequence[Camera]) -> Job:
-    return _start(context, adding_order(dataset, cameras))
+def start_adding_views(
+    context: Any, dataset: Path, cameras: Sequence[Camera], device: str = ExportSettings.device
+) -> Job:
+    return _start(context, adding_order(dataset, cameras, device))
 
 
 def _with_absolute_poses(settings: ExportSettings) -> ExportSettings:
@@ -52,7 +56,7 @@ def _with_absolute_poses(settings: ExportSettings) -> ExportSettings:
 
 
 def _start(context: Any, order: Order) -> Job:
-    """On the scene as it is now, with its unsaved edits and selection."""
+    """On the scene as it is now, with its unsaved edits, selection and preferences."""
     snapshot = tempfile.TemporaryDirectory(prefix="nerflab-", ignore_cleanup_errors=True)
     path = Path(snapshot.name, _SCENE_FILE)
     try:
@@ -73,7 +77,7 @@ def _start(context: Any, order: Order) -> Job:
         scene=context.scene.name,
         view_layer=context.view_layer.name,
         painted=[image.name for image in painted],
-        order=order,
+        order=order | {"preferences": live_preferences()},
     )
 
 
@@ -85,6 +89,9 @@ def open_snapshot(folder: Path, painted: list[str]) -> None:
             pixels = np.load(folder / f"{number}.npy")
             if not image.size[0]:
                 image.source = "GENERATED"
+            if image.is_float and not image.colorspace_settings.is_data:
+                # Float pixels are in the working space, and packing keeps the image's old label.
+                image.colorspace_settings.name = working_space()
             image.scale(pixels.shape[1], pixels.shape[0])
             image.pixels.foreach_set(pixels.ravel())
             image.pack()

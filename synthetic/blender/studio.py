@@ -13,6 +13,8 @@ from ..plan import Plan, Shot
 from ..record import Record, lasting
 from ..settings import ExportSettings
 from ..transforms import reader_notes
+from .cycles_preferences import Preferences
+from .devices import RenderDevice, select_device
 from .fingerprint import fingerprint
 from .lighting import add_studio_light, gives_light
 from .loading import evaluate_as_rendered
@@ -20,6 +22,7 @@ from .passes import number_objects
 from .planning import plan_views
 from .preparation import describe_colour, hide_all_but, prepare_render
 from .shading import missing_files, shaded_blocks
+from .working_space import working_space
 
 _MISSING_FILES_NAMED = 5
 
@@ -30,16 +33,23 @@ class Studio:
     settings: ExportSettings
     plan: Plan
     notes: list[str]
+    device: RenderDevice | None  # EEVEE has no choice
+    hdr_in_rec709: bool = True
+
+    def report(self, notes: list[str]) -> dict[str, Any]:
+        """The part of a result that says what rendered. Take it afterwards."""
+        if self.device is None:
+            return {"device": None, "notes": notes}
+        return {"device": asdict(self.device), "notes": notes + self.device.notes}
 
     def record(self, earlier: Record | None) -> Record:
         """Comparable with `earlier`, the folder's own. Take it before anything is rendered."""
         scene, depsgraph = self.context.scene, self.context.evaluated_depsgraph_get()
-        exact_cameras = earlier is not None and not earlier.views
         return Record(
             settings=lasting(asdict(self.settings)),
             blender="{}.{}".format(*bpy.app.version),
-            fingerprint=fingerprint(depsgraph, self.plan, self.settings.time, exact_cameras),
-            colour=describe_colour(scene),
+            fingerprint=fingerprint(depsgraph, self.plan, self.settings.time, earlier),
+            colour=describe_colour(scene) | {"working_space": working_space()},
             metres_per_unit=scene.unit_settings.scale_length / self.plan.scale,
             frame=scene.frame_current,
             object_ids=number_objects(),
@@ -54,8 +64,10 @@ def prepare_studio(
     source: str,
     recorded: Sequence[Shot] = (),
     selection: Collection[str] = (),
+    preferences: Preferences | None = None,
 ) -> Studio:
-    """`source` is what messages call the scene. The last two are as in `plan_views`."""
+    """`source` is what messages call the scene. `recorded` and `selection` are as in
+    `plan_views`, and `preferences` as in `select_device`."""
     scene, view_layer = context.scene, context.view_layer
     try:
         evaluate_as_rendered(scene, view_layer)
@@ -66,7 +78,9 @@ def prepare_studio(
     notes += plan.notes + prepare_render(scene, view_layer, settings) + reader_notes(plan)
     if settings.subject_alone:
         hide_all_but(context.evaluated_depsgraph_get(), plan.subject)
-    return Studio(context, settings, plan, notes)
+    is_cycles = settings.engine == "cycles"
+    device = select_device(scene, settings.device, preferences) if is_cycles else None
+    return Studio(context, settings, plan, notes, device)
 
 
 def _check_shading(context: Any, settings: ExportSettings, imported: bool) -> list[str]:

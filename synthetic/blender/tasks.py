@@ -43,10 +43,12 @@ def on_snapshot(
 def _carry_out(order: Order, monitor: Monitor, source: str) -> dict[str, Any]:
     # Dying loses nothing, and lingering after a killed parent would keep its rerun out.
     monitor.orphan_grace_seconds = 0
+    context, preferences = bpy.context, order.get("preferences")
     if order["kind"] == "add":
         cameras = [Camera.from_json(each) for each in order["cameras"]]
-        return add_to_dataset(bpy.context, Path(order["dataset"]), cameras, monitor, source)
+        dataset, device = Path(order["dataset"]), order["device"]
+        return add_to_dataset(context, dataset, cameras, monitor, source, device, preferences)
     settings = ExportSettings.from_options(order["settings"])
     if order["kind"] == "estimate":
-        return estimate_open(bpy.context, settings, monitor, source)
-    return export_open(bpy.context, Path(order["out"]), settings, monitor, source)
+        return estimate_open(context, settings, monitor, source, preferences)
+    return export_open(context, Path(order["out"]), settings, monitor, source, preferences)

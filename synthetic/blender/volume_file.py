@@ -15,7 +15,7 @@ _SLAB = 32  # voxels along X that are made dense at a time
 
 
 def write_vdb(geometry_npz: str | Path, vdb_path: str | Path, monitor: Monitor = SILENT) -> str:
-    """The grids are `density`, per scene unit, and linear `color`, both placed in world space."""
+    """The grids are `density`, per scene unit, and Linear Rec.709 `color`, in world space."""
     bpy.utils.expose_bundled_modules()
     try:
         import openvdb
