@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..backend.core.camera import Camera, Floats
+from ..synthetic.blender.working_space import converted, rec709_to_working
 from . import connection
 from .placement import Placement
 from .projections import scene_camera
@@ -38,7 +39,8 @@ def render_frame(engine: Any, depsgraph: Any, channel: int) -> None:
     for name in passes:
         engine.add_pass(name, 1, engine.VALUE_PASSES[name], layer=layer)
     result = engine.begin_result(0, 0, camera.width, camera.height, layer=layer)
-    for name, pixels in {"Combined": _over_world(frame.rgba_linear, scene), **passes}.items():
+    rgba_linear = converted(frame.rgba_linear, rec709_to_working())
+    for name, pixels in {"Combined": _over_world(rgba_linear, scene), **passes}.items():
         result.layers[0].passes[name].rect.foreach_set(pixels.astype(np.float32).ravel())
     engine.end_result(result)
 

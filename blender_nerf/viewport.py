@@ -10,6 +10,7 @@ from gpu_extras.presets import draw_texture_2d
 
 from ..backend.core.errors import NerfLabError
 from ..backend.core.view_files import Kind
+from ..synthetic.blender.working_space import converted, rec709_to_working, working_space
 from . import connection
 from .placement import Placement
 from .projections import behind, camera_from_projection
@@ -41,7 +42,7 @@ class Viewport:
 
     def draw(self, region: Any) -> None:
         if self._texture:
-            # The viewport holds linear light; Blender applies the view transform afterwards.
+            # The viewport is in the working space; Blender applies the view transform afterwards.
             gpu.state.blend_set("ALPHA_PREMULT")
             draw_texture_2d(self._texture, (0, 0), region.width, region.height)
             gpu.state.blend_set("NONE")
@@ -58,14 +59,14 @@ class Viewport:
             camera = behind(camera, np.array(client.run.bounds))
         is_heat_map = depsgraph.scene.nerflab.show_uncertainty and not client.method
         kind: Kind = "uncertainty" if is_heat_map else "colour"
-        asked = (client, camera.to_json(), str(placement.crop), kind)
+        asked = (client, camera.to_json(), str(placement.crop), kind, working_space())
         if asked != self._asked:
             self._serial = client.request(self._channel, camera, placement.crop, kind)
             self._asked, self._is_sharp = asked, False
 
     def _receive(self, client: ViewClient) -> None:
         if frame := client.take_frame(self._channel):
-            rgba = frame.rgba_linear
+            rgba = converted(frame.rgba_linear, rec709_to_working())
             pixels = gpu.types.Buffer("FLOAT", rgba.size, rgba.ravel())
             self._texture = gpu.types.GPUTexture(rgba.shape[1::-1], format="RGBA16F", data=pixels)
             self._shown_serial, self._shown_by = frame.serial, client

@@ -10,11 +10,12 @@ from typing import Any
 
 import bpy
 import numpy as np
-from mathutils import Matrix
+from mathutils import Matrix, Vector
 
 from ...backend.core.camera import Floats
 from ...backend.core.extract_settings import FILES
 from ...synthetic.blender.shading import node_tree_of
+from ...synthetic.blender.working_space import rec709_to_working
 from . import Pauses, Target, add_object
 from .meshes import COLOUR, coloured_mesh
 
@@ -76,13 +77,36 @@ def _volume_material() -> Any:
     for source, target in (
         (density.outputs["Fac"], absorption.inputs["Density"]),
         (density.outputs["Fac"], emission.inputs["Strength"]),
-        (colour.outputs["Color"], emission.inputs["Color"]),
+        (_from_rec709(tree, colour.outputs["Color"]), emission.inputs["Color"]),
         (absorption.outputs[0], both.inputs[0]),
         (emission.outputs[0], both.inputs[1]),
         (both.outputs[0], output.inputs["Volume"]),
     ):
         tree.links.new(source, target)
     return material
+
+
+def _from_rec709(tree: Any, colour: Any) -> Any:
+    """The socket of `colour` in the working space. Blender does not convert a volume's grids.
+
+    The matrix is held as three colours, which Blender does convert if the working space changes.
+    """
+    channels, total = tree.nodes.new("ShaderNodeSeparateColor"), None
+    channels.location = _NODE_SPACING_PX, -2 * _NODE_SPACING_PX
+    tree.links.new(colour, channels.inputs[0])
+    for row, (amount, rgb) in enumerate(zip(channels.outputs, rec709_to_working().T, strict=True)):
+        primary, weighted = _row(tree, "RGB", "VectorMath")
+        for node in (primary, weighted):
+            node.location += Vector((2, -1.5 - row)) * _NODE_SPACING_PX
+        primary.label = f"Rec.709 {amount.name}"
+        primary.outputs[0].default_value = (*rgb, 1)
+        weighted.operation = "MULTIPLY_ADD"
+        tree.links.new(primary.outputs[0], weighted.inputs[0])
+        tree.links.new(amount, weighted.inputs[1])
+        if total:
+            tree.links.new(total, weighted.inputs[2])
+        total = weighted.outputs[0]
+    return total
 
 
 def _points_tree(radius: float, material: Any) -> Any:

@@ -47,7 +47,8 @@ def coloured_mesh(
     rgba = np.ones((len(vertices), 4), np.float32)
     rgba[:, :3] = colours_srgb
     colours = mesh.color_attributes
-    colours.new(COLOUR, "BYTE_COLOR", "POINT").data.foreach_set("color_srgb", rgba.ravel())
+    # Cycles takes byte colours on points for the working space's, although they are sRGB.
+    colours.new(COLOUR, "FLOAT_COLOR", "POINT").data.foreach_set("color_srgb", rgba.ravel())
     colours.active_color_name = colours.default_color_name = COLOUR
     return mesh
 
