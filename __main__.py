@@ -19,6 +19,7 @@ from .backend.core.extract_settings import ExtractSettings
 from .backend.core.improve_settings import ImproveSettings
 from .backend.core.light_field_settings import LightFieldSettings
 from .backend.core.method import IMAGE_BASED_METHODS
+from .backend.core.monitor import write_utf8
 from .backend.core.options import Option, Settings
 from .backend.core.train_settings import BUDGET_SETTINGS, TrainSettings
 from .backend.core.user_cache import cache_path
@@ -150,6 +151,7 @@ def _call(command: str, arguments: dict[str, Any]) -> api.Result:
 
 
 def run() -> None:
+    write_utf8()
     exit_code = main()
     gc.freeze()  # or Python spends half a second collecting PyTorch's objects on the way out
     sys.exit(exit_code)

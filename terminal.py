@@ -53,10 +53,8 @@ class TerminalMonitor(Monitor):
 
 
 def print_result(command: str, result: Result) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
     for line in _REPORTS.get(command, _lines)(result):
-        # A redirected Windows console cannot spell every path.
-        print(line.encode(encoding, "backslashreplace").decode(encoding))
+        print(line)
 
 
 def _demo(result: Result) -> Iterator[str]:

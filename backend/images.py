@@ -68,9 +68,9 @@ def read_rgba8(path: Path) -> Bytes:
             return np.array(image if image.mode == "RGBA" else image.convert("RGBA"))
 
 
-def write_png(path: Path, colour: NDArray[Any]) -> None:
+def write_png(path: Path, colour: NDArray[Any], patience_seconds: float | None = None) -> None:
     """`colour` is RGB or RGBA, as bytes or as floats in [0, 1]."""
-    with replacing(path) as scratch:
+    with replacing(path, patience_seconds) as scratch:
         Image.fromarray(to_bytes(colour)).save(scratch, "PNG", **_PNG_OPTIONS)
 
 

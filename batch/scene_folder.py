@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from ..backend.core.errors import NerfLabError
-from ..backend.core.folders import is_vacant, next_vacant, read_json, require_vacant, write_json
+from ..backend.core.folders import (
+    is_vacant,
+    move,
+    next_vacant,
+    read_json,
+    require_vacant,
+    write_json,
+)
 from ..backend.core.monitor import Monitor
 
 RECORD_FORMAT = 1
@@ -47,5 +54,5 @@ class SceneFolder:
         if not is_vacant(output):
             kept = next_vacant(self.path / _EARLIER_FOLDER, output.name)
             kept.parent.mkdir(exist_ok=True)
-            output.rename(kept)
+            move(output, kept)
             monitor.note(f"{reason}, so {output} was moved to {kept}.")

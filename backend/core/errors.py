@@ -15,6 +15,10 @@ class BusyError(NerfLabError):
     """Another job holds a folder."""
 
 
+class InUseError(NerfLabError):
+    """Another program holds a file open, which on Windows keeps it from being changed."""
+
+
 def describe_missing_package(error: ModuleNotFoundError) -> str:
     return (
         f"{sys.executable} lacks the package {error.name}. Install NeRF Lab into it again, or use "

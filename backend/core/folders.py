@@ -6,18 +6,23 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-from .errors import BusyError, NerfLabError
+from .errors import BusyError, InUseError, NerfLabError
 
 # File managers leave these in any folder that someone has looked at.
 DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 LOCK_FILE = ".nerflab-lock"
 PARTIAL = ".partial-"
 _POLL_SECONDS = 0.05
+_OPEN_FILES_ARE_HELD = sys.platform == "win32"
+_SCAN_SECONDS = 10.0  # how long a virus scanner or OneDrive may hold a file
+_REPLACING_SECONDS = 0.5  # how long a file that is being replaced may be unreadable
+
+Result = TypeVar("Result")
 
 
 def is_litter(path: Path) -> bool:
@@ -71,30 +76,57 @@ def locked(
         try:
             yield
         finally:
-            with suppress(OSError):  # Windows cannot remove an open file
+            if _OPEN_FILES_ARE_HELD:
+                file.close()  # if another job opens it meanwhile, it cannot be removed
+            with suppress(OSError):
                 if is_new and list(folder.iterdir()) == [path]:
                     path.unlink()
                     folder.rmdir()
+
+
+def patiently(action: Callable[[], Result], path: Path, seconds: float | None = None) -> Result:
+    """Tries again while Windows refuses `action` because another program has `path` open."""
+    deadline = time.monotonic() + (_SCAN_SECONDS if seconds is None else seconds)
+    while True:
+        try:
+            return action()
+        except PermissionError as error:
+            if not _OPEN_FILES_ARE_HELD:
+                raise
+            if time.monotonic() >= deadline:
+                raise InUseError(
+                    f"{path} is open in another program, or is read-only. Close it, and try again."
+                ) from error
+        time.sleep(_POLL_SECONDS)
+
+
+def remove_file(path: Path) -> None:
+    patiently(lambda: path.unlink(missing_ok=True), path)
+
+
+def move(source: Path, target: Path) -> None:
+    patiently(lambda: source.rename(target), source)
 
 
 def remove_partial_files(folder: Path) -> None:
     """What `replacing` left there when a job was killed. The caller holds the folder's lock."""
     for path in folder.glob(f"{PARTIAL}*"):
         if path.is_file():
-            path.unlink()
+            remove_file(path)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, patience_seconds: float | None = None) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` on success, so `path` is never half written."""
     scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     with _explaining_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            scratch.replace(path)
+            patiently(lambda: scratch.replace(path), path, patience_seconds)
         finally:
-            scratch.unlink(missing_ok=True)
+            with suppress(OSError):  # it is litter, and must not hide why the write failed
+                scratch.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -104,7 +136,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(patiently(path.read_bytes, path, _REPLACING_SECONDS))
     except OSError as error:
         raise NerfLabError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (ValueError, RecursionError) as error:

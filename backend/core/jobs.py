@@ -26,9 +26,9 @@ _POLL_SECONDS = 0.02
 _LOG_TAIL_CHARACTERS = 1500
 
 
-def python_command(python: str | Path) -> list[str]:
+def python_command(python: str | Path, *flags: str) -> list[str]:
     # -P keeps the package's own folder, with its generic module names, off sys.path.
-    return [str(python), "-P", str(LAUNCHER)]
+    return [str(python), "-P", *flags, str(LAUNCHER)]
 
 
 def blender_command(blender: str | Path) -> list[str]:
@@ -57,7 +57,7 @@ class Job:
                     stderr=log,
                     bufsize=0,
                     # Whatever a killed worker leaves in its temporary folder goes with the job.
-                    env={**os.environ, "TMPDIR": self._scratch.name, "TEMP": self._scratch.name},
+                    env=os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._scratch.name),
                     # Ctrl+C reaches the parent alone, which then asks the worker to stop.
                     start_new_session=os.name == "posix",
                     creationflags=NO_WINDOW,

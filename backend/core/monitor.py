@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -36,3 +38,10 @@ class Monitor:
 
 
 SILENT = Monitor()
+
+
+def write_utf8() -> None:
+    """Or Windows writes to a pipe or a file in a code page that cannot spell every path."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -5,14 +5,13 @@ from __future__ import annotations
 import importlib
 import json
 import os
-import sys
 import threading
 import time
 from pathlib import Path
 from typing import Any, TextIO
 
 from .errors import CancelledError, NerfLabError, describe_missing_package
-from .monitor import Monitor
+from .monitor import Monitor, write_utf8
 
 
 class _EventWriter(Monitor):
@@ -30,8 +29,20 @@ class _EventWriter(Monitor):
         self.send("note", message=message)
 
 
-def _obey_parent(monitor: Monitor) -> None:
-    for _ in sys.stdin:
+def _take_standard_input() -> TextIO:
+    """Moves the parent's pipe to a private descriptor, and leaves the null device in its place.
+
+    Windows serialises the calls on a pipe. While a thread waits on standard input, every library
+    that looks at it while loading would hang, and so would every child process.
+    """
+    pipe = os.fdopen(os.dup(0), encoding="utf-8")
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
+    return pipe
+
+
+def _obey_parent(pipe: TextIO, monitor: Monitor) -> None:
+    for _ in pipe:
         monitor.stop_requested = True
     monitor.stop_requested = True
     time.sleep(monitor.orphan_grace_seconds)
@@ -39,11 +50,13 @@ def _obey_parent(monitor: Monitor) -> None:
 
 
 def serve() -> None:
-    job = json.loads(sys.stdin.readline())
+    pipe = _take_standard_input()
+    write_utf8()  # the parent shows the log of a worker that crashes
+    job = json.loads(pipe.readline())
     module, function = job["task"].split(":")
     with Path(job["events"]).open("a", encoding="utf-8") as events:
         monitor = _EventWriter(events)
-        threading.Thread(target=_obey_parent, args=(monitor,), daemon=True).start()
+        threading.Thread(target=_obey_parent, args=(pipe, monitor), daemon=True).start()
         try:
             task = getattr(importlib.import_module(f"nerflab.{module}"), function)
             monitor.send("done", result=task(**job["arguments"], monitor=monitor))

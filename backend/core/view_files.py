@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .camera import Floats
-from .folders import read_json, replacing, write_json
+from .folders import read_json, remove_file, replacing, write_json
 
 Kind = Literal["final", "colour", "uncertainty"]  # the last two are for viewports
 
@@ -37,7 +37,7 @@ def take_requests(folder: Path) -> dict[int, dict[str, Any]]:
     newest = {}
     for path in sorted(folder.glob("[0-9]*.request")):
         newest[int(path.name.split("-")[0])] = read_json(path)
-        path.unlink()
+        remove_file(path)
     return newest
 
 
@@ -61,5 +61,5 @@ def take_frame(folder: Path, channel: int) -> ViewFrame | None:
     with paths[-1].open("rb") as file:
         frame = ViewFrame(int(serial), sharp == "1", np.load(file), np.load(file))
     for path in paths:
-        path.unlink()
+        remove_file(path)
     return frame

@@ -13,7 +13,7 @@ from ..core.camera import Camera
 from ..core.closeness import Poses
 from ..core.errors import NerfLabError
 from ..core.extract_settings import FILES, ExtractSettings
-from ..core.folders import replacing
+from ..core.folders import remove_file, replacing
 from ..core.method import Method
 from ..core.monitor import SILENT, Monitor
 from ..core.outputs import claim_output
@@ -35,7 +35,7 @@ def extract_geometry(
     scans = [scan(method, camera, side_px) for camera in monitor.each(cameras, "Scanning")]
     geometry = build_geometry(scans, settings.resolution, monitor)
     claim_output(out, "extract", FILES.values())
-    (out / FILES["volume"]).unlink(missing_ok=True)  # it would not match the new geometry
+    remove_file(out / FILES["volume"])  # it would not match the new geometry
     return {
         "folder": str(out),
         "files": _write(geometry, out),

@@ -39,7 +39,8 @@ def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Tensor]], 
             header = json.loads(file.metadata()["nerflab"])
         if header["format"] > MODEL_FORMAT:
             raise NerfLabError(f"{path} is from a newer NeRF Lab. Upgrade to open it.")
-        arrays = load_file(path)
+        # Copied, because Windows cannot replace a file while tensors map it.
+        arrays = {name: array.clone() for name, array in load_file(path).items()}
         if not _are_finite(arrays):
             raise ValueError("it holds values that are not finite")
         if header.get("checksum") not in (None, _checksum(arrays)):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from ..core.errors import InUseError
 from ..core.method import Method
 from ..core.monitor import Monitor
 from ..core.run import PREVIEW_FILE, Run
@@ -50,7 +52,10 @@ class Recorder:
     def report(self) -> None:
         now = self._budget.seconds
         if now >= min(self._next_preview, self._next_checkpoint):
-            self._record(now, saves=now >= self._next_checkpoint)
+            try:
+                self._record(now, saves=now >= self._next_checkpoint)
+            except InUseError as error:  # it may be free by the next checkpoint
+                self._monitor.note(f"A checkpoint was skipped. {error}")
         elif now >= self._next_report:
             self._next_report = now + _REPORT_SECONDS
             self._show()
@@ -68,7 +73,8 @@ class Recorder:
         if saves:
             self._next_checkpoint = now + _CHECKPOINT_SECONDS
             self._save(now, step, score)
-        write_png(run.folder / PREVIEW_FILE, preview)
+        with suppress(InUseError):  # by a viewer, on Windows; the next preview may get through
+            write_png(run.folder / PREVIEW_FILE, preview, patience_seconds=_REPORT_SECONDS)
         self._show(psnr=score, curve=run.curve, preview=str(run.folder / PREVIEW_FILE))
 
     def _show(self, **details: Any) -> None:

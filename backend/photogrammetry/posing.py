@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from ..core.camera import look_at
 from ..core.errors import NerfLabError
 from ..core.folders import require_vacant, write_json
+from ..core.jobs import Job, python_command
 from ..core.monitor import SILENT, Monitor
 from ..core.readers.image_headers import Size
 from ..core.readers.poses import pose_from_colmap
@@ -28,10 +30,21 @@ def estimate_poses(photos_folder: Path, out_folder: Path, monitor: Monitor = SIL
     if not importlib.util.find_spec("pycolmap"):
         raise NerfLabError(
             f"{photos_folder} has photos but no cameras, and finding them needs pycolmap. "
-            "Install nerflab[photos]."
+            "Install nerflab[photos]; on Arm Linux, which it is not built for, run COLMAP instead."
         )
     paths = usable_photos(photos_folder.absolute(), monitor)
     require_vacant(out_folder)
+    # pycolmap and PyTorch each bring an OpenMP runtime, and on macOS the second one aborts.
+    command = python_command(sys.executable, *["-I"] * sys.flags.isolated)
+    arguments = {"files": paths, "out_folder": out_folder.absolute()}
+    Job(command, "backend.photogrammetry.posing:pose_photos", arguments).wait(monitor)
+    return out_folder
+
+
+def pose_photos(files: list[str], out_folder: str, monitor: Monitor) -> None:
+    """The worker's half of `estimate_poses`."""
+    monitor.orphan_grace_seconds = 0  # there is nothing to save
+    paths = [Path(file) for file in files]
     with tempfile.TemporaryDirectory(prefix="nerflab-poses-") as scratch:
         photos = [
             prepare(path, Path(scratch) / f"{index}.png")
@@ -40,7 +53,7 @@ def estimate_poses(photos_folder: Path, out_folder: Path, monitor: Monitor = SIL
         model = reconstruct(photos, Path(scratch), monitor)
     if model is None or model.num_reg_images() < FEWEST_PHOTOS:
         raise NerfLabError(
-            f"The photos in {photos_folder} could not be placed. Take sharp photos of a still, "
+            f"The photos in {paths[0].parent} could not be placed. Take sharp photos of a still, "
             "textured scene, moving a small step between them so that they overlap widely."
         )
     frames = _frames(model, photos)
@@ -50,8 +63,7 @@ def estimate_poses(photos_folder: Path, out_folder: Path, monitor: Monitor = SIL
         names = ", ".join(lost[:_NAMES_SHOWN]) + ", ..." * (len(lost) > _NAMES_SHOWN)
         message += f" {len(lost)} could not be placed, for want of overlap or detail: {names}"
     monitor.note(message)
-    write_json(out_folder / "transforms.json", {"camera_model": "OPENCV", "frames": frames})
-    return out_folder
+    write_json(Path(out_folder, "transforms.json"), {"camera_model": "OPENCV", "frames": frames})
 
 
 def _frames(model: Any, photos: list[Photo]) -> list[dict[str, Any]]:

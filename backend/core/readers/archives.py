@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 from ..errors import NerfLabError
+from ..folders import move
 from ..user_cache import cache_path
 from .files import portable
 from .limits import MAX_UNZIPPED_BYTES, MAX_ZIP_ENTRIES
@@ -29,7 +30,7 @@ def unpacked(archive: Path) -> Path:
             contents.mkdir()
             _extract(archive, contents)
             if not folder.is_dir():  # Blender and the backend may both be unpacking it
-                contents.rename(folder)
+                move(contents, folder)
     return folder
 
 
