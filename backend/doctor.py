@@ -11,7 +11,8 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from typing import Any
 
-from .core.environment import list_gpus, supports_cuda
+from .core.environment.packages import CUDA_INDEX
+from .core.environment.prerequisites import RUNTIME_ADVICE, Machine, list_gpus, supports_cuda
 from .core.errors import NerfLabError
 from .core.monitor import SILENT, Monitor
 
@@ -19,7 +20,6 @@ from .core.monitor import SILENT, Monitor
 PACKAGES = {
     "cv2": "opencv-python-headless",
     "defusedcsv": "defusedcsv",
-    "flip_evaluator": "flip-evaluator",
     "jinja2": "jinja2",
     "matplotlib": "matplotlib",
     "numba": "numba",
@@ -36,6 +36,11 @@ PACKAGES = {
     "tqdm": "tqdm",
     "trimesh": "trimesh",
 }
+# Import name: the name that pip knows, and what cannot be done without it.
+OPTIONAL_PACKAGES = {
+    "flip_evaluator": ("flip-evaluator", "comparisons have no FLIP score"),
+    "pycolmap": ("pycolmap", "photos need their cameras given"),
+}
 
 
 def diagnose(monitor: Monitor = SILENT) -> dict[str, Any]:
@@ -45,6 +50,11 @@ def diagnose(monitor: Monitor = SILENT) -> dict[str, Any]:
         f"with {os.cpu_count()} processors: {sys.executable}."
     ]
     problems = _package_problems(monitor) or _kernel_problems(lines, monitor)
+    lines += [
+        f"{package} is not installed, so {loss}."
+        for module, (package, loss) in OPTIONAL_PACKAGES.items()
+        if not find_spec(module)
+    ]
     lines += [_describe_blender(), *(problems or ["Ready to train."])]
     return {"ok": not problems, "lines": lines}
 
@@ -59,13 +69,19 @@ def _package_problems(monitor: Monitor) -> list[str]:
         try:
             importlib.import_module(module)
         except (ImportError, OSError) as error:
-            problems.append(f"{package} does not load ({error}). Install it again.")
+            problems.append(f"{package} does not load ({error}). {_remedy(error)}")
     if missing:
         problems.append(
             "Packages are missing. Use Set Up in Blender, or run: "
             f"{sys.executable} -m pip install {' '.join(missing)}"
         )
     return problems
+
+
+def _remedy(error: Exception) -> str:
+    # A runtime that is too old fails as a missing one does.
+    is_about_a_dll = sys.platform == "win32" and "dll" in str(error).lower()
+    return RUNTIME_ADVICE if is_about_a_dll or Machine.this().missing_dlls else "Install it again."
 
 
 def _kernel_problems(lines: list[str], monitor: Monitor) -> list[str]:
@@ -79,12 +95,17 @@ def _kernel_problems(lines: list[str], monitor: Monitor) -> list[str]:
         return [str(error)]
     lines += [f"The kernels are compiled and run on: {warmed['device']}.", *warmed["notes"]]
     if warmed["device"] == "cpu" and (gpus := list_gpus().strip()):
-        lines.append(
-            "An NVIDIA GPU is idle. Set up again with the CUDA build, or install nerflab[cuda]."
-            if supports_cuda(gpus)
-            else "The NVIDIA GPU needs driver 580 or later, and must be a GTX 16 series or newer."
-        )
+        lines.append(_idle_gpu_advice(gpus))
     return []
+
+
+def _idle_gpu_advice(gpu_listing: str, system: str = sys.platform) -> str:
+    if not supports_cuda(gpu_listing):
+        return "The NVIDIA GPU needs driver 580 or later, and must be a GTX 16 series or newer."
+    advice = "An NVIDIA GPU is idle. Set up again with the CUDA build, or install nerflab[cuda]"
+    if system == "win32":  # where PyPI has only the CPU build
+        advice += f" after: pip install --force-reinstall torch --index-url {CUDA_INDEX}"
+    return advice if system == "win32" else f"{advice}."
 
 
 def _describe_blender() -> str:

@@ -109,9 +109,17 @@ CompareView = _button(
 )  # fmt: skip
 SetUp = _button(
     "set_up", "Set Up", "backend:set_up",
-    "Install PyTorch and the other packages into the add-on's own folder, then compile the kernels",
+    "Install PyTorch and the other packages into a folder of their own, then compile the kernels",
     needs.downloads,
 )  # fmt: skip
+RemovePackages = _button(
+    "remove_packages", "Remove Packages", "backend:remove",
+    "Delete what Set Up installed. Uninstalling the add-on does not. Datasets and runs are kept",
+    needs.packages,
+)  # fmt: skip
+RemovePackages.invoke = lambda self, context, event: context.window_manager.invoke_confirm(
+    self, event, message="Training will need Set Up again.", confirm_text="Remove"
+)
 Doctor = _button(
     "doctor", "Check", "backend:doctor",
     "Report what the backend has found, and what to do about anything missing", needs.backend,
@@ -119,5 +127,5 @@ Doctor = _button(
 
 CLASSES = (
     *(RunAll, Estimate, Export, ResumeExport, CheckDataset, LightField, Train, Continue, Improve),
-    *(Import, ImportCameras, Compare, CompareView, SetUp, Doctor),
+    *(Import, ImportCameras, Compare, CompareView, SetUp, RemovePackages, Doctor),
 )

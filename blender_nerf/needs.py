@@ -37,6 +37,12 @@ def downloads(scene: Any) -> str | None:
     return "Set Up downloads PyTorch. Turn on Allow Online Access in Preferences > System"
 
 
+def packages(scene: Any) -> str | None:
+    if preferences.current().python_path:  # which might be inside what would be removed
+        return "An existing Python is chosen. Clear it first"
+    return None if preferences.has_packages() else "Set Up has installed nothing"
+
+
 def dataset(scene: Any) -> str | None:
     if not (path := scene.nerflab.dataset_path):
         return "There is no dataset yet. Export one, or choose a folder"

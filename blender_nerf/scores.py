@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +33,15 @@ def add_method(state: Any, scored: Record, folder: Path, to_scene: Floats) -> No
     """`scored` is one of a comparison's `methods`."""
     row = state.method_scores.add()
     row.name = scored["label"]
-    for key in _FIGURES:
-        setattr(row, key, scored[key])
+    for key, value in _figures(scored).items():
+        setattr(row, key, value)
     row.views = json.dumps([_listed(view, folder, to_scene) for view in scored["views"]])
     row.summary = (
         f"{len(scored['views'])} {folder.name} views: "
-        f"{scored['psnr']:.2f} dB, SSIM {scored['ssim']:.3f}, FLIP {scored['flip']:.3f}"
+        f"{scored['psnr']:.2f} dB, SSIM {scored['ssim']:.3f}"
     )
+    if scored["flip"] is not None:
+        row.summary += f", FLIP {scored['flip']:.3f}"
     if scored["depth_error"] is not None:
         row.summary += f", depth error {scored['depth_error']:.2%}"
 
@@ -89,9 +92,15 @@ def look_at_chosen(state: Any) -> None:
             area.spaces.active.region_3d.view_perspective = "CAMERA"
 
 
+def _figures(scored: Record) -> Record:
+    """A float property cannot hold None."""
+    return {key: math.nan if scored[key] is None else scored[key] for key in _FIGURES}
+
+
 def _listed(view: Record, folder: Path, to_scene: Floats) -> Record:
     return {
-        **{key: view[key] for key in ("name", *_FIGURES)},
+        "name": view["name"],
+        **_figures(view),
         **{key: str(folder / view[key]) for key in ("image", "picture")},
         "camera": json.dumps(moved(Camera.from_json(view["camera"]), to_scene).to_json()),
     }

@@ -125,5 +125,7 @@ def draw_backend(layout: Any) -> None:
     if isinstance(chosen := preferences.current(), preferences.Preferences):
         column = layout.column()
         column.use_property_split, column.use_property_decorate = True, False
-        for name in ("build", "wheel_folder", "python_path"):
+        for name in ("build", "install_folder", "wheel_folder", "python_path"):
             column.prop(chosen, name)
+    if preferences.has_packages():
+        button(layout, chain_buttons.RemovePackages, "TRASH")

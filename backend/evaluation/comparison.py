@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 from ..core.dataset import View
-from ..core.folders import locked, remove_partial_files
+from ..core.folders import locked, remove_file, remove_partial_files
 from ..core.method import Method
 from ..core.monitor import SILENT, Monitor
 from ..core.outputs import check_output, claim_output
@@ -105,12 +105,12 @@ def _clear(folder: Path, scorers: Sequence[Scorer], views: Sequence[View]) -> No
     kept = {name for each in scorers for view in views for name in each.files(view).values()}
     maps = {name for each in scorers for view in views for name in each.map_files(view).values()}
     claim_output(folder, "compare", [SCORES_FILE, *FILES.values(), *kept, *maps])
-    (folder / SCORES_FILE).unlink(missing_ok=True)  # first, because it vouches for the rest
+    remove_file(folder / SCORES_FILE)  # first, because it vouches for the rest
     remove_partial_files(folder)
     for path in sorted(folder.rglob("*"), reverse=True):  # a folder comes after what it holds
         name = path.relative_to(folder).as_posix()
         if path.is_file() and name in earlier and name not in kept:
-            path.unlink()
+            remove_file(path)
         elif path.is_dir() and not path.is_symlink():
             remove_partial_files(path)
             if not any(path.iterdir()) and any(each.startswith(f"{name}/") for each in earlier):
@@ -134,6 +134,7 @@ def _mean(views: Sequence[Record], key: str) -> float | None:
 def _protocol(run: Run, split: str, lpips: bool) -> Record:
     return {
         **metrics.PROTOCOL,
+        **({} if metrics.has_flip() else {"flip": None}),
         "lpips": perceptual.DEFINITION if lpips else None,
         "training_seconds": "initialisation and optimisation, including every resumption",
         "frame_seconds": FRAME_TIME,

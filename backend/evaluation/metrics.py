@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,11 @@ def ssim(a: Floats, b: Floats) -> float:
     edge = min(_SSIM_REACH_PX, (min(a.shape[:2]) - 1) // 2)
     inside = tuple(slice(edge, side - edge) for side in a.shape[:2])
     return 1 - float(_where_they_differ(shortfall, a, b, _SSIM_REACH_PX)[inside].mean())
+
+
+def has_flip() -> bool:
+    """Its library is not built for every system."""
+    return find_spec("flip_evaluator") is not None
 
 
 def flip_errors(result: Floats, truth: Floats) -> Floats:

@@ -51,11 +51,11 @@ class Scorer:
         truth_rgba, truth_depth = load_rgba8(view), load_depth(view)
         rgba = to_bytes(frame.rgba)
         truth, result = metrics.on_white(truth_rgba), metrics.on_white(rgba)
-        maps = {"flip": metrics.flip_errors(result, truth)}
+        maps = {"flip": metrics.flip_errors(result, truth)} if metrics.has_flip() else {}
         scores: Record = {
             "psnr": metrics.psnr(result, truth),
             "ssim": metrics.ssim(result, truth),
-            "flip": float(maps["flip"].mean()),
+            "flip": float(maps["flip"].mean()) if "flip" in maps else None,
             "lpips": None,
             "depth_error": None,
             "coverage": metrics.coverage(rgba, truth_rgba),

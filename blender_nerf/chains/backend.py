@@ -1,40 +1,47 @@
-"""Set Up and Check."""
+"""Set Up, Remove and Check."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from ...backend.core import environment
+from ...backend.core.environment import packages
+from ...backend.core.environment.location import Environment
 from ...backend.core.errors import NerfLabError
+from ...backend.core.folders import locked
 from ...backend.core.jobs import Job, python_command
 from .. import connection, preferences
-from ..activity import Activity, Steps
+from ..activity import Activity, Stage, Steps
+
+_INSTALLER = "backend.core.environment.installer"
 
 
 def set_up(activity: Activity) -> Steps:
-    chosen, target = preferences.current(), preferences.own_environment()
+    chosen = preferences.current()
     wheels = chosen.wheel_folder and str(Path(chosen.wheel_folder).expanduser())
     if wheels and not Path(wheels).is_dir():
         raise NerfLabError(f"There is no folder {wheels}. Correct or clear Wheel Folder.")
-    connection.disconnect()  # Windows cannot replace packages that are in use
-    try:
-        made = yield Job(
+    with _claimed_environment() as target:
+        cuda = yield Job(
             python_command(sys.executable),
-            "backend.core.environment:create",
+            f"{_INSTALLER}:create",
             {"folder": target.folder, "build": chosen.build},
         )
-        for arguments in environment.planned_rounds(made["cuda"], wheels):
+        fixed = {"folder": target.folder, "constraints": packages.CONSTRAINTS}
+        for arguments in packages.pip_rounds(cuda, wheels):
             activity.raise_if_stopped()
-            yield Job(
-                python_command(target.python),
-                "backend.core.environment:pip_install",
-                {"folder": target.folder, "arguments": arguments},
-            )
-        environment.mark_complete(target, made["cuda"])
-    finally:
-        preferences.usable_environment.cache_clear()
+            yield Job(target.command, f"{_INSTALLER}:pip_install", fixed | {"arguments": arguments})
+        target.mark_complete(cuda)
+        yield from _remove_leftovers(target)
     return (yield from doctor(activity))
+
+
+def remove(activity: Activity) -> Steps:
+    with _claimed_environment() as target:
+        freed_bytes = yield from _remove_leftovers(target, target.folder)
+    return f"The packages were removed, which freed {freed_bytes / 1e9:.1f} GB."
 
 
 def doctor(activity: Activity) -> Steps:
@@ -42,3 +49,21 @@ def doctor(activity: Activity) -> Steps:
     if not report["ok"]:
         raise NerfLabError("\n".join(report["lines"]))
     return "\n".join(report["lines"])
+
+
+@contextmanager
+def _claimed_environment() -> Iterator[Environment]:
+    """Every Blender of this user shares it."""
+    environment = preferences.own_environment()
+    connection.disconnect()  # Windows cannot replace packages that are in use
+    try:
+        with locked(environment.folder.parent, patience_seconds=0):
+            yield environment
+    finally:
+        preferences.forget_environments()
+
+
+def _remove_leftovers(environment: Environment, *more: Path) -> Stage[int]:
+    folders = [environment.downloads, *preferences.superseded_environments(), *more]
+    job = Job(python_command(sys.executable), f"{_INSTALLER}:remove", {"folders": folders})
+    return int((yield job))

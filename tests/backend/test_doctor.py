@@ -1,11 +1,13 @@
 import re
+import sys
 
 from nerflab.backend import doctor
-from nerflab.backend.core.environment import requirements
+from nerflab.backend.core.environment.packages import requirements
 
 
 def test_the_doctor_checks_every_dependency():
-    assert set(doctor.PACKAGES.values()) == {re.match(r"[\w-]+", r)[0] for r in requirements(False)}
+    checked = {*doctor.PACKAGES.values(), *(name for name, _ in doctor.OPTIONAL_PACKAGES.values())}
+    assert checked == {re.match(r"[\w-]+", r)[0] for r in requirements(False)}
 
 
 def test_a_complete_environment_is_ready():
@@ -21,3 +23,15 @@ def test_missing_and_broken_packages_each_get_a_remedy(tmp_path, monkeypatch):
     assert not report["ok"]
     assert report["lines"][-2] == "other does not load (no library). Install it again."
     assert report["lines"][-1].endswith("pip install some-package")
+
+
+def test_an_optional_package_is_named_and_is_no_problem(monkeypatch):
+    monkeypatch.setitem(sys.modules, "flip_evaluator", None)
+    report = doctor.diagnose()
+    assert report["ok"] and any("no FLIP score" in line for line in report["lines"])
+
+
+def test_an_idle_geforce_on_windows_is_sent_to_pytorchs_own_index():
+    assert doctor._idle_gpu_advice("581.15, 8.6", "win32").endswith("/whl/cu130")
+    assert "--index-url" not in doctor._idle_gpu_advice("581.15, 8.6", "linux")
+    assert "driver 580" in doctor._idle_gpu_advice("550.1, 8.6", "win32")

@@ -1,7 +1,12 @@
-"""Run by test_extension_zip in a Blender of its own: installs the zip and uses it by script."""
+"""Run by test_extension_zip in a Blender of its own: installs the zip and uses it by script.
 
+If NERFLAB_TEST_WHEELS names a folder of the real packages' wheels, it begins with Set Up.
+"""
+
+import os
 import sys
 import time
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -17,6 +22,12 @@ ADDON = "bl_ext.user_default.nerflab.blender_nerf"
 activities, chains = (import_module(f"{ADDON}.{name}") for name in ("activity", "chains.training"))
 ops, scene = bpy.ops.nerflab, bpy.context.scene
 state = scene.nerflab
+if wheels := os.environ.get("NERFLAB_TEST_WHEELS"):
+    preferences = import_module(f"{ADDON}.preferences")
+    preferences.current().wheel_folder, preferences.current().build = wheels, "cpu"
+    ops.set_up()
+    assert Path(preferences.backend_command()[0]).is_relative_to(os.environ["XDG_DATA_HOME"])
+    assert "is not installed" not in activities.Activity.latest.message
 bpy.ops.wm.save_as_mainfile(filepath=str(folder / "cube.blend"))
 export = state.export
 export.resolution, export.samples = (40, 40), 4
@@ -80,7 +91,8 @@ training = activities.Activity("Train", scene, chains.train)
 while training.advance() and training.psnr is None:
     time.sleep(0.02)
 for worker in psutil.Process().children():
-    worker.kill()
+    with suppress(psutil.NoSuchProcess):
+        worker.kill()
 training.run_blocking()
 assert "ended unexpectedly" in training.message and Path(state.run_path).name == "run-3"
 

@@ -12,6 +12,8 @@ import pytest
 from nerflab.blender_nerf.activity import Activity, running
 from nerflab.blender_nerf.chains import datasets
 
+pytestmark = pytest.mark.windows
+
 
 def start_export(scene, until_rendering=False):
     export = scene.nerflab.export

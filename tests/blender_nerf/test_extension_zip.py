@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.windows
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -27,7 +29,7 @@ def test_the_zip_holds_the_product_and_nothing_else(archive):
         sources += (path for path in files if path.parent.name != "__pycache__")
     assert any(path.parent.name == "page" for path in sources), "the report's templates"
     names = {name for name in zipfile.ZipFile(archive).namelist() if not name.endswith("/")}
-    others = {"LICENSE", "README.md", "blender_manifest.toml", "pyproject.toml"}
+    others = {"LICENSE", "README.md", "blender_manifest.toml", "constraints.txt", "pyproject.toml"}
     assert names == {path.relative_to(ROOT).as_posix() for path in sources} | others
 
 
@@ -39,12 +41,18 @@ def test_the_manifest_has_the_packages_version():
     assert manifest["version"] == project["project"]["version"]
 
 
-def test_the_installed_zip_runs_the_loop(archive, tmp_path):
-    (tmp_path / "settings").mkdir()
+def test_the_installed_zip_runs_the_loop(archive, tmp_path, short_folder):
+    """Every folder has a space and other scripts in its name."""
+    settings, scratch, project = (tmp_path / f"{name} Юля 李" for name in ("a", "b", "c"))
+    folders = {"BLENDER_USER_RESOURCES": settings, "XDG_DATA_HOME": short_folder}
+    folders |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), scratch)
+    for folder in (settings, scratch, project):
+        folder.mkdir()
     ran = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("loop_from_zip.py"), archive, tmp_path],
-        env=os.environ | {"BLENDER_USER_RESOURCES": str(tmp_path / "settings")},
+        [sys.executable, "-P", Path(__file__).with_name("loop_from_zip.py"), archive, project],
+        env=os.environ | {name: str(folder) for name, folder in folders.items()},
         capture_output=True,
         text=True,
+        errors="replace",
     )
     assert "The loop ran." in ran.stdout, ran.stderr

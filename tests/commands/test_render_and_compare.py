@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import OpenEXR
@@ -87,3 +88,14 @@ def test_a_bad_request_writes_nothing(run, arguments, message):
     with pytest.raises(NerfLabError, match=message):
         api.compare(run, **arguments)
     assert not (run / "compare").exists()
+
+
+def test_without_flip_a_comparison_has_every_other_score(run, monkeypatch):
+    with_flip = api.compare(run)["methods"]["fast"]
+    monkeypatch.setitem(sys.modules, "flip_evaluator", None)
+    result = api.compare(run)
+    scored = result["methods"]["fast"]
+    assert with_flip["flip"] > 0 and scored["flip"] is result["protocol"]["flip"] is None
+    assert (scored["psnr"], scored["ssim"]) == (with_flip["psnr"], with_flip["ssim"])
+    assert not any("FLIP" in line for line in result["lines"])
+    assert not (run / "compare/test/maps/flip").exists()
