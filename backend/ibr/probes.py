@@ -16,6 +16,7 @@ THUMBNAIL_PX = 48
 UNSERVED = 0.001  # a rating below that of any view that really sees a probe
 
 _PROBES_ACROSS = 32
+_VIEWS_AT_ONCE = 1024  # their ratings take up to 34 MB of the device
 _LEAST_GAIN = 0.005
 _HIDDEN_FROM, _HIDDEN_AT = 1.05, 1.15  # a surface this many times nearer hides a probe
 _HIDDEN_SHARE = 1e-7
@@ -42,9 +43,12 @@ class Probes:
         if guess or not len(parts[0]):
             parts.append(np.column_stack([pixels, judged, judged])[~hit])
         probes = torch.from_numpy(np.concatenate(parts).astype(np.float32)).to(device.place)
-        rated = device.zeros(4, len(self._cameras), len(probes))
-        device.run(rate_view, len(self._cameras), cache.cameras, target.table, probes, rated)
-        table = device.to_host(rated)
+        tables = []
+        for cameras in cache.cameras.split(_VIEWS_AT_ONCE):
+            rated = device.zeros(4, len(cameras), len(probes))
+            device.run(rate_view, len(cameras), cameras, target.table, probes, rated)
+            tables.append(device.to_host(rated))
+        table = np.concatenate(tables, axis=1) if len(tables) > 1 else tables[0]
         self.ratings, self._seen = table[0], table[1:]
 
     def hide(self, view: int, thumbnail: Floats) -> None:

@@ -11,11 +11,13 @@ from torch import Tensor
 
 from ..core.camera import Camera
 from ..kernels.launch import Device
+from ..kernels.memory import fitting
 from .surfaces import Target, quads_of
 from .view_cache import ViewCache
 
 _BATCH = 8  # views; the cache holds at least as many
 _LEAST_VIEWS, _MOST_QUADS = 24, 1_500_000
+_QUAD_BYTES, _MEMORY_SHARE = 100, 0.25  # a quad is held twice while the proxy grows
 _COMPLETE = 0.005  # the share of a batch's surfaces that a finished proxy may still have lacked
 _SAME_SURFACE = 0.95  # as a ratio of nearness
 _OCCLUDER_SIDE_PX = 4
@@ -33,6 +35,7 @@ def build_proxy(
 ) -> Proxy:
     """Each view adds the surfaces that the proxy lacks, until further views add little."""
     quads, occluders = device.zeros(0, 4, 3), []
+    most_quads = fitting(device.place, _MEMORY_SHARE, _QUAD_BYTES, _MOST_QUADS)
     while batch := list(itertools.islice(views, _BATCH)):
         cache.load(batch)
         lacking = seen = 0
@@ -44,7 +47,7 @@ def build_proxy(
             added, sides = quads_of(device, cache, view, known.surface)
             quads = torch.cat([quads, added])
             occluders.append(added[sides >= _OCCLUDER_SIDE_PX])
-            if len(quads) > _MOST_QUADS:
+            if len(quads) > most_quads:
                 return Proxy(quads, torch.cat(occluders), any(cache.clear.values()))
         if len(occluders) >= _LEAST_VIEWS and lacking <= _COMPLETE * seen:
             break

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,10 +16,11 @@ from ..core.closeness import Poses
 from ..core.dataset import View
 from ..core.method import Frame, Method
 from ..kernels.launch import Device
+from ..kernels.memory import fitting
 from ..kernels.warping.blending import blend_pixel
 from ..kernels.warping.filling import MIXED, fill_hole
 from ..kernels.warping.tables import SLACK, Blend, Canvas, Chosen
-from ..nerf.antialiasing import footprint, rays_across_pixel, shrunk
+from ..nerf.antialiasing import affordable_rays, footprint, rays_across_pixel, shrunk
 from .sources import Sources
 from .surfaces import Target
 from .view_cache import ViewCache
@@ -26,6 +28,8 @@ from .view_cache import ViewCache
 # Every view of a frame may have to be decoded first, so large images get fewer.
 _FEWEST_VIEWS, _MOST_VIEWS, _PIXELS_PER_FRAME = 6, 12, 1_600_000
 SPARE_VIEWS = 2  # beyond the budget, for what no other view sees
+# For each pixel of one source view: the fewest slots, and that view's quads while they are made.
+_SOURCE_PIXEL_BYTES, _SOURCES_SHARE = 220, 0.7
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Reprojection(ABC):
     def __init__(
         self, views: Sequence[View], device: Device, field: Callable[[], Method] | None = None
     ) -> None:
+        views = _shrunk_to_fit(views, device)
         self.sources, self.device = Sources(views, field), device
         self.sources.require_depth(self.name)
         self.bounds, self.poses = self.sources.bounds, Poses(self.sources.cameras)
@@ -54,6 +59,7 @@ class Reprojection(ABC):
         )
         self._footprint = max(footprint(camera, self.bounds) for camera in self.sources.cameras)
         self._slack = float(self.cache.cameras[:, SLACK].max())
+        self._most_rays = affordable_rays(device.place)
 
     @abstractmethod
     def prepare(self, target: Target) -> Choice:
@@ -63,7 +69,8 @@ class Reprojection(ABC):
         return Target(self.device, camera, self.poses.centre, crop, self._slack)
 
     def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:
-        factor = rays_across_pixel(camera, self.bounds, self._footprint) if antialias else 1
+        most_rays = self._most_rays if antialias else 0
+        factor = rays_across_pixel(camera, self.bounds, self._footprint, most_rays)
         target = self.target(camera.resized(camera.width * factor, camera.height * factor), crop)
         with self.device.own_threads():
             images = self._colour(target, self.prepare(target), crop is not None)
@@ -100,3 +107,10 @@ class Reprojection(ABC):
             return 0.0
         baseline = float(np.linalg.norm(source.position - camera.position))
         return max(1 - baseline * source.fx / choice.nearest_depth, 0.0)
+
+
+def _shrunk_to_fit(views: Sequence[View], device: Device) -> Sequence[View]:
+    """Their images are read at their cameras' size."""
+    pixels = max(view.camera.width * view.camera.height for view in views)
+    scale = math.sqrt(fitting(device.place, _SOURCES_SHARE, _SOURCE_PIXEL_BYTES, pixels) / pixels)
+    return views if scale == 1 else [replace(v, camera=v.camera.scaled(scale)) for v in views]

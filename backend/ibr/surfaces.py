@@ -13,6 +13,7 @@ from ..kernels.launch import Device, Launch
 from ..kernels.warping.drawing import draw_quad
 from ..kernels.warping.meshing import BLOCK, place_quad, split_block
 from ..kernels.warping.tables import SPLAT
+from ..kernels.workload import ranges_of_at_most
 from .view_cache import ViewCache, camera_table
 
 
@@ -31,7 +32,17 @@ class Target:
 
     def painter(self, quads: Tensor) -> Launch:
         """Draws a range of the quads. Several may run at once."""
-        return self._device.bind(draw_quad, quads, self.table, self.box, self.surface)
+        device, (height, width) = self._device, self.surface.shape
+        launches = [
+            device.bind(draw_quad, quads, self.table, self.box, band, self.surface)
+            for band in ranges_of_at_most(max(device.pixels_per_item / width, 1), 0, height)
+        ]
+
+        def paint(start: int, stop: int) -> None:
+            for launch in launches:
+                launch(start, stop)
+
+        return paint
 
     def draw(self, quads: Tensor) -> None:
         self._device.spread(self.painter(quads), len(quads))

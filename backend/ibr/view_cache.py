@@ -11,12 +11,14 @@ from torch import Tensor
 from ..core.camera import Camera, Floats
 from ..kernels.launch import Device
 from ..kernels.layout import camera_row
+from ..kernels.memory import fitting
 from ..kernels.warping.edges import invert_depth, mark_edges
 from ..kernels.warping.tables import BORDER
 from .slots import Slots, in_turn
 from .sources import Sources
 
 _BUDGET_BYTES, _BYTES_PER_PIXEL = 300e6, 8
+_MEMORY_SHARE = 0.2
 _LENS_MARGIN = 1.3
 
 
@@ -46,7 +48,9 @@ class ViewCache:
         pixels = max(
             (camera.width + 2 * BORDER) * (camera.height + 2 * BORDER) for camera in sources.cameras
         )
-        slots = min(max(int(_BUDGET_BYTES / _BYTES_PER_PIXEL / pixels), least_slots), len(sources))
+        slot_bytes = _BYTES_PER_PIXEL * pixels
+        slots = fitting(device.place, _MEMORY_SHARE, slot_bytes, _BUDGET_BYTES / slot_bytes)
+        slots = min(max(slots, least_slots), len(sources))
         self.colours = device.zeros(slots, 4 * pixels, dtype=np.uint8)
         self.nearness = device.zeros(slots, pixels)
         self.clear: dict[int, bool] = {}  # whether a view has a transparent background

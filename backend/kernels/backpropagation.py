@@ -37,6 +37,7 @@ from .layout import (
     jitable,
 )
 from .lookahead import prefetch_rows
+from .workload import accesses
 
 
 @jitable
@@ -78,6 +79,7 @@ def coarse_effects(grid: Grid, brick: int, slope: Any) -> Any:
     return effects
 
 
+@accesses(lambda grid, rays, knobs, traces, *_: 220 * traces.samples.shape[1] + 50)
 def backpropagate(
     ray: int,
     grid: Grid,

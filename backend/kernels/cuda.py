@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import gc
+import os
+import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -13,27 +16,80 @@ import torch
 from llvmlite import ir
 from numba import cuda
 
+from ..core.errors import NerfLabError
 from .lanes import FLOAT, INT32
 from .launch import Device, Kernel, Launch, Task, as_jitable, cache_folder, map_tensors, named_after
+from .memory import release_cache_if_short
+from .workload import SLOW_CARD_MULTIPROCESSORS, items_per_launch, ranges_of_at_most
 
 # numba-cuda 0.30 looks up this alias when it first compiles, and numpy 2.5 no longer has it.
 vars(np).setdefault("row_stack", np.vstack)
 
 BLOCK_THREADS = 64
+JIT_OPTIONS = {"fastmath": True}
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
+WIDTH_VARIABLE = "NERFLAB_ATOMIC_WIDTH"
+_VECTOR_ATOMICS_FROM = (9, 0)
+_simulated_atomic = threading.Lock()
+
+
+def _capability() -> tuple[int, int]:
+    """The simulator stands for a card that has both widths."""
+    if SIMULATED:
+        return _VECTOR_ATOMICS_FROM
+    major, minor = cuda.dispatcher.get_current_device().compute_capability
+    return major, minor
+
+
+@functools.cache
+def atomic_width() -> int:
+    """Floats in one atomic add. It holds for a process, because Numba keeps what it has lowered."""
+    widths = ["1", "4"] if _capability() >= _VECTOR_ATOMICS_FROM else ["1"]
+    width = os.environ.get(WIDTH_VARIABLE) or widths[-1]
+    if width not in widths:
+        raise NerfLabError(
+            f"{WIDTH_VARIABLE} is {width!r}, but must be {' or '.join(widths)} here."
+        )
+    return int(width)
+
+
+def target_name() -> str:
+    """What the machine code depends on, apart from the sources and the libraries."""
+    major, minor = _capability()
+    return f"sm{major}{minor}x{atomic_width()}"
+
+
+def target_cache_folder(kernel: Kernel | None = None) -> Path:
+    return cache_folder(kernel) / target_name()
+
+
+def _atomic_adds(count: int) -> list[range]:
+    """The lanes of each instruction that adds a vector of `count` to memory."""
+    width = atomic_width()
+    return [range(first, first + width) for first in range(0, count, width)]
 
 
 def add_atomically(builder: Any, pointer: Any, vector: Any) -> None:
-    """Emits reductions into global memory, four floats at a time where the GPU can."""
-    width = 4 if cuda.dispatcher.get_current_device().compute_capability >= (9, 0) else 1
+    """Emits reductions into global memory."""
+    width = atomic_width()
     reduction = "v4.f32 [target], {$1, $2, $3, $4}" if width == 4 else "f32 [target], $1"
     code = f"{{ .reg .u64 target; cvta.to.global.u64 target, $0; red.global.add.{reduction}; }}"
     kind = ir.FunctionType(ir.VoidType(), [pointer.type] + [FLOAT] * width)
-    for first in range(0, vector.type.count, width):
-        lanes = [builder.extract_element(vector, INT32(first + i)) for i in range(width)]
-        builder.asm(
-            kind, code, "l" + ",f" * width, [builder.gep(pointer, [INT32(first)]), *lanes], True
-        )
+    for lanes in _atomic_adds(vector.type.count):
+        target = builder.gep(pointer, [INT32(lanes.start)])
+        values = [builder.extract_element(vector, INT32(lane)) for lane in lanes]
+        builder.asm(kind, code, "l" + ",f" * width, [target, *values], True)
+
+
+def simulate_atomic_adds(floats: Any, offset: int, vector: Any) -> None:
+    """The same reductions, one at a time, with the faults that a GPU would raise."""
+    for lanes in _atomic_adds(len(vector)):
+        first = int(offset) + lanes.start
+        target = floats[first : first + len(lanes)]
+        if first < 0 or len(target) < len(lanes) or target.ctypes.data % target.nbytes:
+            raise IndexError(f"an atomic add at {first} is misaligned or out of bounds")
+        with _simulated_atomic:
+            target += vector[lanes.start : lanes.stop]
 
 
 def thread_per_item(kernel: Kernel) -> Kernel:
@@ -51,9 +107,9 @@ def thread_per_item(kernel: Kernel) -> Kernel:
 def _dispatcher(kernel: Kernel) -> Any:
     if SIMULATED:
         return cuda.jit(thread_per_item(kernel))
-    numba.config.CACHE_DIR = cuda.config.CACHE_DIR = str(cache_folder(kernel))
+    numba.config.CACHE_DIR = cuda.config.CACHE_DIR = str(target_cache_folder(kernel))
     cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
-    return cuda.jit(thread_per_item(kernel), fastmath=True, cache=True)
+    return cuda.jit(thread_per_item(kernel), cache=True, **JIT_OPTIONS)
 
 
 @functools.cache
@@ -74,9 +130,14 @@ class CudaDevice(Device):
     typical_rays_per_second = 2e7
     busy_batch = 65536
     render_tiles, training_rays = 12288, 2**20
+    pixels_per_item = 2**17
 
     def __init__(self) -> None:
         super().__init__(threads=1)
+        self.multiprocessors = SLOW_CARD_MULTIPROCESSORS
+        if not SIMULATED:
+            card = torch.cuda.get_device_properties(torch.cuda.current_device())
+            self.multiprocessors = card.multi_processor_count
 
     def zeros(self, *shape: int, dtype: Any = np.float32) -> Any:
         return torch.zeros(shape, dtype=getattr(torch, np.dtype(dtype).name), device=self.place)
@@ -86,15 +147,20 @@ class CudaDevice(Device):
         return pinned.copy_(tensor).numpy()
 
     def bind(self, kernel: Kernel, *arguments: Any) -> Launch:
-        arrays, dispatcher = map_tensors(_as_device_array, arguments), _dispatcher(kernel)
+        """Long work becomes several launches, each too short to wake the system's watchdog."""
+        arrays = map_tensors(_as_device_array, arguments)
+        most = items_per_launch(kernel, arguments, self.multiprocessors)
 
         def launch(start: int, stop: int) -> None:
-            if stop > start:
-                stream = 0 if SIMULATED else _numba_stream(torch.cuda.current_stream().cuda_stream)
-                blocks = -((start - stop) // BLOCK_THREADS)
-                dispatcher[blocks, BLOCK_THREADS, stream](start, stop, arrays)
+            for first, end in ranges_of_at_most(most, start, stop):
+                self.launch_once(kernel, first, end, arrays)
 
         return launch
+
+    def launch_once(self, kernel: Kernel, start: int, stop: int, arrays: Any) -> None:
+        stream = 0 if SIMULATED else _numba_stream(torch.cuda.current_stream().cuda_stream)
+        blocks = -((start - stop) // BLOCK_THREADS)
+        _dispatcher(kernel)[blocks, BLOCK_THREADS, stream](start, stop, arrays)
 
     def spread(self, launch: Launch, count: int) -> None:
         launch(0, count)
@@ -114,6 +180,7 @@ class CudaDevice(Device):
             if captured:
                 return graph.replay()
             task()
+            release_cache_if_short()  # a graph has its own pool, and a capture cannot make room
             collecting = gc.isenabled()
             gc.disable()  # freeing an old graph in the middle of a capture would spoil it
             try:

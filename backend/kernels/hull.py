@@ -9,10 +9,12 @@ from .contraction import contract, expand
 from .interpolation import Point, along, triple
 from .layout import HALF, ONE, TILE, ZERO, Array, f32, i32
 from .rays import lens_terms_of
+from .workload import accesses
 
 _CELL_RADIUS = f32(0.87)
 
 
+@accesses(lambda core, near, slack_rad, cameras, *_: 32 * len(cameras) + 2)
 def count_witnesses(
     index: int,
     core: Point,
@@ -22,7 +24,7 @@ def count_witnesses(
     coverage: Array,
     witnesses: Array,
 ) -> None:
-    """How many cameras have a cell in frame, or 0 if any of them rules it out.
+    """Adds the cameras that have a cell in frame. Once one rules it out, its count stays -1.
 
     A camera rules out what is nearer than `near`, and whatever it sees only background through.
     `coverage` is each image's summed-area table of the tiles that have some alpha.
@@ -30,7 +32,9 @@ def count_witnesses(
     _, rows, columns = witnesses.shape
     x, y, z = index % columns, index // columns % rows, index // (columns * rows)
     centre, width_cells = expand(core, (f32(x) + HALF, f32(y) + HALF, f32(z) + HALF))
-    count = 0
+    count = witnesses[z, y, x]
+    if count < 0:
+        return
     for camera in range(len(cameras)):
         dx, dy, dz = along(centre, triple(cameras, camera, at.POSITION), -ONE)
         local = along((ZERO, ZERO, ZERO), triple(cameras, camera, 0), dx)
@@ -54,10 +58,11 @@ def count_witnesses(
         sums = coverage[camera]
         clear = sums[bottom, end] + sums[top, left] == sums[bottom, left] + sums[top, end]
         if clear or -local[2] + width_cells < near:
-            count = 0
+            count = -1
             break
     witnesses[z, y, x] = count
 
 
+@accesses(6)
 def contract_point(index: int, core: Point, points: Array) -> None:
     points[index, 0], points[index, 1], points[index, 2] = contract(core, triple(points, index, 0))

@@ -111,7 +111,9 @@ def _on_gpu(builder: Any) -> bool:
 
 def accumulate(array: Any, offset: Any, vector: Any) -> None:
     """Atomic on a GPU. CPU threads must own the rows that they add to."""
-    np.add.at(array.reshape(-1), np.arange(offset, offset + len(vector)), vector)
+    from .cuda import simulate_atomic_adds
+
+    simulate_atomic_adds(array.reshape(-1), offset, vector)
 
 
 @compiled_as(accumulate, lambda a, o, v: types.none, types.Array, types.Integer, Lanes)

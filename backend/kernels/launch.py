@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import inspect
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -86,6 +87,7 @@ class Device:
     busy_batch = 0  # a step of fewer rays than this takes just as long
     # How much a thread takes at a time, which keeps the decoder's work in its cache.
     render_tiles, training_rays = 64, 1024
+    pixels_per_item = math.inf  # that one item may draw; see `workload`
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or min(torch.get_num_threads(), MAX_THREADS)

@@ -36,6 +36,7 @@ from .layout import (
     jitable,
 )
 from .lookahead import LOOKAHEAD_STEPS, look_ahead
+from .workload import accesses
 
 MAX_LOG_DENSITY = f32(3.5)
 SEEN_WEIGHT = f32(0.01)
@@ -67,6 +68,13 @@ def _free_distance(point: Point, cell: Point, inverse: Point, clearance: Any) ->
     )
 
 
+def cells_along(grid: Grid) -> float:
+    """The longest way through the grid. In a contracted one, rays bend and take shorter steps."""
+    return BRICK * math.hypot(*grid.bricks.shape) * (2 if grid.core[0] else 1)
+
+
+# Every step may blend fine rows. Those that also blend coarse ones soon make the ray opaque.
+@accesses(lambda grid, *_: 18 * cells_along(grid) + 4000)
 def march(ray: int, grid: Grid, rays: Array, knobs: Array, traces: Traces) -> None:
     """Composites one ray front to back, skipping empty space and stopping once it is opaque."""
     origin, direction = triple(rays, ray, at.ORIGIN), triple(rays, ray, at.DIRECTION)

@@ -10,6 +10,7 @@ from .contraction import contract
 from .interpolation import Point, along, cell_of, coarse_weights, fine_row, fine_weights, triple
 from .lanes import lane, load, total, with_lane, zeros
 from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, ONE, ZERO, Array, Grid, Traces, i32, jitable
+from .workload import accesses
 
 
 @jitable
@@ -19,6 +20,7 @@ def _effect(grid: Grid, cell: Point, place: Point, fine: Any, coarse: Any) -> An
     return total(fine_weights(point, cell) * fine + coarse_weights(point, cell) * coarse)
 
 
+@accesses(lambda grid, rays, traces, *_: 40 * traces.samples.shape[1] + 50)
 def pose_slopes(
     ray: int, grid: Grid, rays: Array, traces: Traces, slopes: Array, camera_slopes: Array
 ) -> None:

@@ -12,7 +12,8 @@ from . import layout as at
 from .interpolation import Point, along, brick_at, cell_of, triple
 from .lanes import has_prefetch, prefetch
 from .layout import BRICK, HALF, ONE, TILE, TILE_PIXELS, ZERO, Array, Grid, Tiles, f32, i32, jitable
-from .marching import reciprocal
+from .marching import cells_along, reciprocal
+from .workload import accesses
 
 jitable(lens_terms)
 
@@ -75,6 +76,7 @@ def _inside(point: Point, box: Array) -> Point:
     )
 
 
+@accesses(lambda grid, *_: 16 * cells_along(grid) + 1000)
 def probe_tile(
     tile: int, grid: Grid, box: Array, cameras: Array, tiles: Tiles, keys: Array
 ) -> None:
@@ -136,6 +138,7 @@ def _cast(
     rays[ray, at.OFFSET], rays[ray, at.COSINE] = near, cosine
 
 
+@accesses(200)
 def cast_pixel(
     ray: int, box: Array, cameras: Array, tiles: Tiles, knobs: Array, chosen: Array, rays: Array
 ) -> None:
@@ -156,6 +159,7 @@ def _scramble(number: Any) -> Any:
     return number
 
 
+@accesses(250)
 def draw_ray(
     ray: int,
     box: Array,

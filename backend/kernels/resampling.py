@@ -29,6 +29,7 @@ from .layout import (
     i32,
     jitable,
 )
+from .workload import accesses
 
 
 @jitable
@@ -76,6 +77,7 @@ def _nearest(grid: Grid, point: Point, radius: Any, size: int) -> tuple[Any, Poi
     return brick, closest, (x, y, z)
 
 
+@accesses(6 * BRICK**3)
 def inherit_cells(brick: int, old: Grid, places: Array, shrink: Any, cells: Array) -> None:
     """A new cell is active if the old one at its centre is."""
     for index in range(BRICK**3):
@@ -83,6 +85,7 @@ def inherit_cells(brick: int, old: Grid, places: Array, shrink: Any, cells: Arra
         cells[brick, index] = _brick_if_present(old, centre, False) >= 0
 
 
+@accesses(42 * (BRICK_SIDE**3 + 8))
 def inherit_values(brick: int, old: Grid, places: Array, shrink: Any, new: Grid) -> None:
     """Neighbouring bricks write the same values to the rows that they share."""
     for index in range(BRICK_SIDE**3):

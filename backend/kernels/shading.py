@@ -23,6 +23,7 @@ from .layout import (
     f32,
     jitable,
 )
+from .workload import accesses
 
 # Features are divided by opacity plus this, so that faint rays do not amplify their noise.
 OPACITY_FLOOR = f32(0.05)
@@ -43,6 +44,7 @@ def _quarter_wave(x: Any) -> tuple[Any, Any]:
     return sine, f32(0.999403) + square * (f32(-1.222797) + square * f32(0.223990))
 
 
+@accesses(40)
 def encode(ray: int, rays: Array, traces: Traces, inputs: Array) -> None:
     """Mean features, then waves and products of the direction, the opacity and a constant."""
     opacity = traces.features[ray, OPACITY]
@@ -67,6 +69,7 @@ def _sigmoid(x: Any) -> Any:
     return ONE / (ONE + exp(min(max(-x, f32(-30)), f32(30))))
 
 
+@accesses(60)
 def score(
     ray: int,
     rays: Array,
@@ -109,6 +112,7 @@ def score(
     output_slopes[ray, at.DEPTH_OUTPUT] = pull * knobs[at.DEPTH_FIT] * emphasis
 
 
+@accesses(12)
 def unencode(ray: int, traces: Traces, inputs: Array, input_slopes: Array, slopes: Array) -> None:
     """The chain rule through `encode`, added to the opacity's slope from `score`."""
     scale, row = ONE / (traces.features[ray, OPACITY] + OPACITY_FLOOR), ray * DECODER_INPUTS
@@ -133,6 +137,7 @@ def _backdrop_colour(backdrop: Array, direction: Point) -> Point:
     return along((ZERO, ZERO, ZERO), colour, ONE / weights)
 
 
+@accesses(lambda *arguments: 6 * len(arguments[-4]) + 40)  # the backdrop
 def develop(
     ray: int,
     tiles: Tiles,

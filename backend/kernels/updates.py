@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from .lanes import inverse_root, load, prefetch, store, where_nonzero, zeros
 from .layout import LINE, PACE, Array, Gradient
+from .workload import accesses
 
 RATE, FORGETTING, EPSILON, DECAY = (row * LINE for row in range(4))  # rows of `tuning`
 _LOOKAHEAD_LINES = 96
 
 
+@accesses(20)
 def update_line(
     line: int, values: Array, gradient: Gradient, moments: Array, tuning: Array, knobs: Array
 ) -> None:

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from ..core.camera import Camera, Floats
 from ..images import linear_from_srgb, srgb_from_linear
+from ..kernels.memory import fitting
 
 _MAX_FACTOR = 8
 _MAX_RAYS = 4_000_000
+_RAY_BYTES, _MEMORY_SHARE = 120, 0.4  # in the images, and while they are filtered
 _FILTER_SIGMA_PX = 0.416  # the spread of Cycles' default Blackman-Harris filter
 
 
@@ -25,9 +27,15 @@ def footprint(camera: Camera, bounds: Floats) -> float:
     return float((1 if camera.orthographic else distance) / camera.fx)
 
 
-def rays_across_pixel(camera: Camera, bounds: Floats, trained_footprint: float) -> int:
+def affordable_rays(place: torch.device) -> int:
+    return fitting(place, _MEMORY_SHARE, _RAY_BYTES, _MAX_RAYS)
+
+
+def rays_across_pixel(
+    camera: Camera, bounds: Floats, trained_footprint: float, most_rays: int
+) -> int:
     wanted = footprint(camera, bounds) / trained_footprint + 0.3
-    affordable = math.sqrt(_MAX_RAYS / (camera.width * camera.height))
+    affordable = math.sqrt(most_rays / (camera.width * camera.height))
     return max(int(min(wanted, affordable, _MAX_FACTOR)), 1)
 
 

@@ -13,12 +13,16 @@ from ..core.errors import NerfLabError
 from ..kernels.hull import count_witnesses
 from ..kernels.launch import Device
 from ..kernels.layout import BRICK
+from ..kernels.memory import fitting
+from ..kernels.workload import ranges_of_at_most
 from .photos import Photos, tile_counts
 from .placement import Placement
 
 _SEARCH_CELLS = 48
 _SEARCH_ROUNDS = 3
 _DEPTH_POINTS = 200_000
+_COVERAGE_SHARE = 0.2  # of the free memory
+_CAMERAS_AT_ONCE = 1024  # or a launch would have room for too few cells to fill a GPU
 # A cell needs this share of the best-seen cell's cameras, or its depth cannot be told.
 _WITNESS_SHARE, _OPEN_WITNESS_SHARE = 0.4, 0.03
 
@@ -33,11 +37,12 @@ class Hull:
         """`slack_rad` allows for cameras that point a little wrong."""
         self._slack_rad = slack_rad
         self._device, self._cameras = device, photos.cameras
-        rows, columns = np.max([tile_counts(camera) for camera in photos.cameras], axis=0)
-        coverage = device.zeros(len(photos.cameras), rows + 1, columns + 1, dtype=np.int32)
-        for table, covered in zip(coverage, photos.coverage, strict=True):
-            table[1 : 1 + covered.shape[0], 1 : 1 + covered.shape[1]] = covered
-        self._coverage = coverage.cumsum_(1).cumsum_(2)
+        self._covered = photos.coverage
+        self._table_shape = np.max([tile_counts(camera) for camera in photos.cameras], axis=0) + 1
+        table_bytes = 4 * int(self._table_shape.prod())
+        at_once = fitting(device.place, _COVERAGE_SHARE, table_bytes, _CAMERAS_AT_ONCE)
+        self._groups = ranges_of_at_most(at_once, 0, len(photos.cameras))
+        self._tables: dict[int, Tensor] = {}  # of the latest group, by its first camera
         self.is_open = photos.is_whole_scene
         self._points, depths = photos.landmarks or photos.depth_points(_DEPTH_POINTS)
         self.near = 0.0  # in an open scene, nothing is closer to a camera than this
@@ -56,14 +61,26 @@ class Hull:
         """Which cells may hold something, and which probably do, indexed by z, y and x."""
         device = self._device
         witnesses = device.zeros(*(n * BRICK for n in placement.bricks), dtype=np.int32)
-        device.run(
-            count_witnesses, witnesses.numel(), placement.kernel_core(),
-            np.float32(self.near / placement.cell_size), np.float32(self._slack_rad),
-            placement.camera_table(self._cameras).to(device.place), self._coverage, witnesses,
-        )  # fmt: skip
+        cameras = placement.camera_table(self._cameras).to(device.place)
+        for first, end in self._groups:
+            device.run(
+                count_witnesses, witnesses.numel(), placement.kernel_core(),
+                np.float32(self.near / placement.cell_size), np.float32(self._slack_rad),
+                cameras[first:end], self._coverage(first, end), witnesses,
+            )  # fmt: skip
         likely = self._depth_cells(placement, witnesses.shape)
         share = _OPEN_WITNESS_SHARE if self.is_open else _WITNESS_SHARE
         return (witnesses > 0) & (likely | (witnesses >= share * witnesses.max())), likely
+
+    def _coverage(self, first: int, end: int) -> Tensor:
+        """The summed-area tables of a group of cameras."""
+        if first not in self._tables:
+            self._tables.clear()
+            tables = self._device.zeros(end - first, *self._table_shape, dtype=np.int32)
+            for table, covered in zip(tables, self._covered[first:end], strict=True):
+                table[1 : 1 + covered.shape[0], 1 : 1 + covered.shape[1]] = covered
+            self._tables[first] = tables.cumsum_(1).cumsum_(2)
+        return self._tables[first]
 
     def _depth_cells(self, placement: Placement, shape: torch.Size) -> Tensor:
         """The cells at or next to a point of the depth maps."""

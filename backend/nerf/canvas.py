@@ -14,6 +14,7 @@ from ..kernels import layout as at
 from ..kernels.launch import Device
 from ..kernels.layout import TILE_PIXELS, Tiles, Traces
 from ..kernels.marching import march
+from ..kernels.memory import fitting
 from ..kernels.rays import cast_pixel, probe_tile
 from ..kernels.shading import develop, encode
 from .decoder import Decoder
@@ -21,6 +22,7 @@ from .grid import SparseGrid
 from .photos import tile_places
 
 _Painter = Callable[[Iterator[Tensor]], None]
+_RAY_BYTES, _MEMORY_SHARE = 2200, 0.4  # of the rays that are in flight at once
 
 
 def blank_traces(device: Device, rays: int, capacity: int = 0) -> Traces:
@@ -64,11 +66,13 @@ class Canvas:
             device.spread(probe, len(places))
 
         self._begin = device.repeatable(begin)
+        most = min(device.render_tiles, len(places))
+        self._batch_tiles = fitting(device.place, _MEMORY_SHARE, _RAY_BYTES * TILE_PIXELS, most)
         self._painters = [self._painter(grid, hidden, knobs) for _ in range(device.threads)]
 
     def _painter(self, grid: SparseGrid, hidden: int, knobs: Tensor) -> _Painter:
         device = self._device
-        chosen = device.zeros(min(device.render_tiles, len(self._tiles.starts)), dtype=np.int32)
+        chosen = device.zeros(self._batch_tiles, dtype=np.int32)
         count = len(chosen) * TILE_PIXELS
         rays, traces = device.zeros(count, at.RAY_COLUMNS), blank_traces(device, count)
         inputs, outputs = (device.zeros(count, n) for n in (at.DECODER_INPUTS, at.DECODER_OUTPUTS))
@@ -118,6 +122,6 @@ class Canvas:
         self._cameras.copy_(self._placement.camera_table([camera]))
         self._begin()
         if (bounds[1] > bounds[0]).all():
-            batches = iter((starts >= 0).nonzero()[:, 0].split(device.render_tiles))
+            batches = iter((starts >= 0).nonzero()[:, 0].split(self._batch_tiles))
             device.together([functools.partial(paint, batches) for paint in self._painters])
         return self._images

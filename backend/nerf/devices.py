@@ -12,7 +12,7 @@ import torch
 
 from ..core.errors import NerfLabError
 from ..core.monitor import SILENT, Monitor
-from ..kernels.launch import Device, cache_folder
+from ..kernels.launch import Device
 
 
 def choose_device(name: str, monitor: Monitor = SILENT) -> Device:
@@ -59,19 +59,19 @@ def _cpu() -> Device:
 
 @functools.cache
 def _checked_gpu() -> Device:
-    """Compares the GPU with the CPU, once for each combination of GPU, libraries and kernels."""
+    """Compares the GPU with the CPU, once for each GPU, atomic width, libraries and kernels."""
     if not torch.cuda.is_available():
         raise NerfLabError("PyTorch finds no NVIDIA GPU, or is a build without CUDA.")
     try:
         libraries = [version(name) for name in ("numba-cuda", "numba", "torch")]
     except PackageNotFoundError as error:
         raise NerfLabError("numba-cuda is missing; install NeRF Lab's [cuda] extra.") from error
-    from ..kernels.cuda import CudaDevice
+    from ..kernels.cuda import CudaDevice, target_cache_folder
     from .agreement import require_agreement
 
     device = CudaDevice()
     set_up = hashlib.sha256(f"{torch.cuda.get_device_name()}{libraries}".encode()).hexdigest()
-    stamp = cache_folder() / f"checked-{set_up[:16]}"
+    stamp = target_cache_folder() / f"checked-{set_up[:16]}"
     if not stamp.exists():
         require_agreement(device, _cpu())
         stamp.parent.mkdir(parents=True, exist_ok=True)

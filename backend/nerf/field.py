@@ -12,7 +12,7 @@ from ..core.camera import Camera, Floats
 from ..core.method import Frame
 from ..kernels import layout as at
 from ..kernels.launch import Device
-from .antialiasing import rays_across_pixel, shrunk
+from .antialiasing import affordable_rays, rays_across_pixel, shrunk
 from .canvas import Canvas
 from .grid import SparseGrid
 
@@ -61,6 +61,7 @@ class Field:
     def __post_init__(self) -> None:
         self.device, self.bounds, self._reach = self.grid.device, self.grid.bounds, self.grid.reach
         self._canvas: Canvas | None = None
+        self._most_rays = affordable_rays(self.device.place)
 
     def knobs(self) -> Tensor:
         knobs = self.marching.knobs(self.device)
@@ -71,11 +72,13 @@ class Field:
         return knobs
 
     def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:
-        factor = rays_across_pixel(camera, self.bounds, self.scenery.footprint) if antialias else 1
+        most_rays = self._most_rays if antialias else 0
+        factor = rays_across_pixel(camera, self.bounds, self.scenery.footprint, most_rays)
         camera = camera.resized(camera.width * factor, camera.height * factor)
         camera = replace(camera, camera_to_world=self.motion @ camera.camera_to_world)
         box = self._reach if crop is None else np.clip(crop, *self._reach)
         if self._canvas is None or self._canvas.size != (camera.width, camera.height):
+            self._canvas = None  # frees its memory for the next
             self._canvas = Canvas(
                 self.grid, self.weights, self.hidden, self.knobs(), self.backdrop, camera
             )

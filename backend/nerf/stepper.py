@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from ..kernels.marching import march
 from ..kernels.poses import pose_slopes
 from ..kernels.shading import encode, score, unencode
 from ..kernels.updates import update_line
+from ..kernels.workload import even_ranges, ranges_of_at_most
 from .adam import Adam
 from .calibration import Calibration
 from .canvas import blank_traces
@@ -103,7 +103,7 @@ class Stepper:
         for rows, gradient, tuning in levels:
             moments, tuning = device.zeros(*rows.shape), tuning.to(device.place)
             update: Launch = device.bind(update_line, rows, gradient, moments, tuning, knobs)
-            ranges = _even_ranges(len(gradient.touched), 4 * device.threads - 3)
+            ranges = even_ranges(len(gradient.touched), 4 * device.threads - 3)
             self._updates += [functools.partial(update, *each) for each in ranges]
         self._repeat = device.repeatable(self._step)
         self.steps = 0
@@ -136,8 +136,7 @@ class Stepper:
     def _shade(self, decoder: Decoder, first: int, end: int) -> None:
         """Everything for a range of rays that does not write to the grid."""
         decoder.weight_slopes.zero_()
-        pieces = math.ceil((end - first) / self._device.training_rays) or 1
-        for start, stop in _even_ranges(end - first, pieces, first):
+        for start, stop in ranges_of_at_most(self._device.training_rays, first, end):
             for launch in self._before_decoder:
                 launch(start, stop)
             self._outputs[start:stop] = decoder.forward(self._inputs[start:stop])
@@ -171,10 +170,6 @@ class Stepper:
             middles = np.repeat(spans[:, ::2] // 2 + spans[:, 1::2] // 2, counts, axis=0)[::7]
             cuts = np.quantile(middles, shares, axis=0)
             self._owned[1:, ::2] = self._owned[:-1, 1::2] = torch.from_numpy(cuts).int()
-
-
-def _even_ranges(count: int, pieces: int, first: int = 0) -> list[tuple[int, int]]:
-    return list(itertools.pairwise(first + count * piece // pieces for piece in range(pieces + 1)))
 
 
 def _tunings(recipe: Recipe) -> tuple[Tensor, Tensor]:

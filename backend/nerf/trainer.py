@@ -14,6 +14,7 @@ from ..kernels import layout
 from ..kernels.launch import Device
 from . import decoder
 from .adam import Adam
+from .allowance import Allowance
 from .antialiasing import footprint
 from .backdrop import backdrop_of
 from .bounds import Hull
@@ -56,6 +57,7 @@ class Trainer:
         recipe = recipe.for_whole_scenes() if photos.is_whole_scene else recipe
         self._device, self._photos, self._budget, self._recipe = device, photos, budget, recipe
         self._rays_per_second = device.typical_rays_per_second * device.threads
+        self._allowance = Allowance.beside(device, len(photos.places))
         slack_rad = recipe.pose_slack_rad * (refine_poses and any(photos.are_free))
         self._field = resumed or self._first_field(Hull(device, photos, slack_rad), seed)
         self._settled_rays: float = budget.earlier_rays
@@ -141,6 +143,10 @@ class Trainer:
         return min(max(budget.rays + to_come, 1), budget.useful_rays)
 
     def _batch(self) -> int:
+        batch = max(min(self._allowance.batch, _BATCH_LIMITS[1]) // 1024 * 1024, _BATCH_LIMITS[0])
+        return min(self._wanted_batch(), int(batch))
+
+    def _wanted_batch(self) -> int:
         if self._budget.by_steps:
             return self._recipe.batch
         wanted = self._recipe.batch * math.sqrt(self._expected_rays() / 20e6)
@@ -150,7 +156,7 @@ class Trainer:
     def _affordable_rows(self) -> float:
         rays = self._expected_rays()
         rays += min(self._budget.earlier_rays, rays)  # a resumed run does not start from nothing
-        return min(self._recipe.max_rows, rays / self._recipe.rays_per_row)
+        return min(self._recipe.max_rows, self._allowance.rows, rays / self._recipe.rays_per_row)
 
     def _first_field(self, hull: Hull, seed: int) -> Field:
         recipe = self._recipe
@@ -159,6 +165,10 @@ class Trainer:
         across = np.ptp(hull.bounds, axis=0).max()
         cell = across / np.clip(across / cell, *_START_CELLS_ACROSS)
         placement = Placement.around(hull.bounds, cell, hull.is_open)
+        excess = math.prod(placement.bricks) * layout.BRICK**3 / self._allowance.hull_cells
+        if excess > 1:
+            cell = min(cell * excess ** (1 / 3), across / _START_CELLS_ACROSS[0])
+            placement = Placement.around(hull.bounds, cell, hull.is_open)
         possible, likely = hull.cells(placement)
         grid = SparseGrid.from_dense(self._device, placement, possible)
         grid.arrays.fine[:, 0] = recipe.start_density
@@ -208,6 +218,7 @@ class Trainer:
             cell_px / finest_px,
             max(cell_px, lavish),
             (self._affordable_rows() / rows) ** (1 / 3),
-            (0.9 * MAX_BRICKS / math.prod(placement.bricks)) ** (1 / 3),
+            (0.9 * min(MAX_BRICKS, self._allowance.bricks) / math.prod(placement.bricks))
+            ** (1 / 3),
         )
         return float(zoom) if zoom >= _WORTHWHILE_ZOOM else 1.0

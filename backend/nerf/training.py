@@ -14,6 +14,7 @@ from ..core.monitor import Monitor
 from ..core.resuming import require_same_views, view_checksums
 from ..core.run import Run
 from ..core.train_settings import TrainSettings
+from .allowance import affordable_pixels
 from .budget import Budget
 from .classic.training import prepare_classic
 from .devices import choose_device, explaining_memory_errors
@@ -37,8 +38,9 @@ def train_run(
         monitor.note(f"Training and scoring on images at 1/{downscale} of their size.")
     dataset = dataset.downscaled(downscale)
     views = dataset.splits["train"]
-    with_depth = settings.depth and not is_classic
-    photos = Photos.load(device, views, with_depth, monitor, useful_pixels(settings, device))
+    with_depth = settings.depth and not is_classic and any(view.depth_path for view in views)
+    most_pixels = min(useful_pixels(settings, device), affordable_pixels(device, with_depth))
+    photos = Photos.load(device, views, with_depth, monitor, most_pixels)
     validation = Validation(dataset, is_classic)
     clock.lap("loading_seconds")
     checkpoint = run.model_path if run.statistics.get("total_steps") else None

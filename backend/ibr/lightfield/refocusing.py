@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,15 @@ from scipy.fft import next_fast_len
 from ...core.camera import NO_DISTORTION, Camera, Floats
 from ...core.errors import NerfLabError
 from ...core.monitor import SILENT, Monitor
+from ...kernels.memory import fitting
+from ...kernels.workload import ranges_of_at_most
 from .rendering import FULL_SUM, LightField
 from .rig import Rig
 
 _FAINTEST = 1 / 512  # of alpha, or of one view's cover: less is the ringing of the transform
 _RINGING_PX = 8
 _MOST_SHIFT = 0.5  # of the frame, from a view's place at the focal plane
+_PIXEL_BYTES, _MEMORY_SHARE = 24, 0.4  # of one depth's canvas or slice
 
 
 def square_camera(rig: Rig) -> Camera:
@@ -62,11 +65,16 @@ def shift_and_add(
     field: LightField, views: Sequence[int], depths: Sequence[float], monitor: Monitor = SILENT
 ) -> list[Floats]:
     """RGBA at each depth: the mean of the views, each projected by way of that plane."""
-    canvases = [field.on_device.canvas(square_camera(field.rig)) for _ in depths]
-    for view in monitor.each(views, "Refocusing"):
-        for canvas, depth in zip(canvases, depths, strict=True):
-            field.add_view(canvas, view, depth)
-    return [field.on_device.developed(canvas).rgba for canvas in canvases]
+    camera = square_camera(field.rig)
+
+    def refocus(some: slice) -> list[Floats]:
+        canvases = [field.on_device.canvas(camera) for _ in depths[some]]
+        for view in monitor.each(views, "Refocusing"):
+            for canvas, depth in zip(canvases, depths[some], strict=True):
+                field.add_view(canvas, view, depth)
+        return [field.on_device.developed(canvas).rgba for canvas in canvases]
+
+    return _in_passes(refocus, len(depths), camera, field.device.place)
 
 
 def fourier_slices(
@@ -87,17 +95,35 @@ def fourier_slices(
     wide = replace(camera, width=width, height=height, cx=camera.cx + left, cy=camera.cy + top)
     turns_x = -1j * math.tau * torch.fft.rfftfreq(width, device=place)
     turns_y = -1j * math.tau * torch.fft.fftfreq(height, device=place)
-    shape = len(depths), 5, height, len(turns_x)  # R, G, B, A, and which pixels a view covers
-    slices = torch.zeros(shape, dtype=torch.complex64, device=place)
-    for view, its_shifts in zip(monitor.each(views, "Slicing"), shifts, strict=True):
-        canvas = field.on_device.canvas(wide)
-        field.add_view(canvas, view, field.depths.focus)
-        spectrum = torch.fft.rfft2(torch.cat([canvas.sums.permute(2, 0, 1), canvas.weights[None]]))
-        for each, (x, y) in zip(slices, its_shifts.tolist(), strict=True):
-            each.addcmul_(spectrum, torch.outer((turns_y * y).exp(), (turns_x * x).exp()))
     frame = np.s_[top : top + camera.height, left : left + camera.width]
-    images = (torch.fft.irfft2(each, (height, width)).permute(1, 2, 0)[frame] for each in slices)
-    return [_straight(image.cpu().numpy()) for image in images]
+
+    def refocus(some: slice) -> list[Floats]:
+        # R, G, B, A, and which pixels a view covers.
+        shape = len(depths[some]), 5, height, len(turns_x)
+        slices = torch.zeros(shape, dtype=torch.complex64, device=place)
+        for view, its_shifts in zip(monitor.each(views, "Slicing"), shifts[:, some], strict=True):
+            canvas = field.on_device.canvas(wide)
+            field.add_view(canvas, view, field.depths.focus)
+            spectrum = torch.fft.rfft2(
+                torch.cat([canvas.sums.permute(2, 0, 1), canvas.weights[None]])
+            )
+            for each, (x, y) in zip(slices, its_shifts.tolist(), strict=True):
+                each.addcmul_(spectrum, torch.outer((turns_y * y).exp(), (turns_x * x).exp()))
+        images = (
+            torch.fft.irfft2(each, (height, width)).permute(1, 2, 0)[frame] for each in slices
+        )
+        return [_straight(image.cpu().numpy()) for image in images]
+
+    return _in_passes(refocus, len(depths), wide, place)
+
+
+def _in_passes(
+    refocus: Callable[[slice], list[Floats]], depths: int, camera: Camera, place: torch.device
+) -> list[Floats]:
+    """Each pass over the views serves as many depths as fit in memory."""
+    at_once = fitting(place, _MEMORY_SHARE, _PIXEL_BYTES * camera.width * camera.height, depths)
+    passes = ranges_of_at_most(at_once, 0, depths)
+    return [image for each in passes for image in refocus(slice(*each))]
 
 
 def _parallax_px(rig: Rig, views: Sequence[int]) -> Floats:

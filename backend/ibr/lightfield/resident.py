@@ -1,4 +1,4 @@
-"""Keeps as many views on the device as a fixed amount of memory allows."""
+"""Keeps as many views on the device as its memory allows, up to a fixed amount."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from ...core.camera import Camera
 from ...images import Bytes
 from ...kernels.launch import Device
 from ...kernels.lightfield.texels import BORDER
+from ...kernels.memory import fitting
 from ..slots import Slots, in_turn
 
 Load = Callable[[int, Camera], Sequence[Bytes]]
 
 RESIDENT_PIXELS = 80_000_000  # 125 views of 800x800, in 320 MB
 _FEWEST_RESIDENT = 4
+_PIXEL_BYTES, _MEMORY_SHARE = 7, 0.4  # colour and layer, at all levels
 
 
 class Pyramid:
@@ -32,8 +34,11 @@ class Pyramid:
     ) -> None:
         self._device, self._cameras, self._load = device, cameras, load
         self._run = device.together if in_threads else in_turn
-        fitting = max(RESIDENT_PIXELS // (cameras[0].width * cameras[0].height), _FEWEST_RESIDENT)
-        self.capacity = min(fitting, len(cameras))
+        pixels = cameras[0].width * cameras[0].height
+        views = fitting(
+            device.place, _MEMORY_SHARE, _PIXEL_BYTES * pixels, RESIDENT_PIXELS // pixels
+        )
+        self.capacity = min(max(views, _FEWEST_RESIDENT), len(cameras))
         self._levels: dict[int, tuple[Slots, list[Tensor]]] = {}
         self._allocating = threading.Lock()
 

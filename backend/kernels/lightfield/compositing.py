@@ -9,6 +9,7 @@ from .. import layout as at
 from ..interpolation import along, triple
 from ..lanes import store, zeros
 from ..layout import HALF, ONE, ZERO, Array, f32, i32, jitable
+from ..workload import accesses
 from .crossing import STAND_INS, Canvas, Lattice, Ray, ray_of, seen_by
 from .texels import BORDER, PHASES, first_texel, premultiplied, taps_at
 
@@ -97,6 +98,7 @@ def _layer_at(lattice: Lattice, sheets: Sheets, ray: Ray, layer: Any) -> tuple[A
     return colour * scale, on * scale, max(skip, 1)
 
 
+@accesses(lambda canvas, lattice, sheets: 120 * STAND_INS * len(sheets.inverse_depths) + 200)
 def composite_layers(pixel: int, canvas: Canvas, lattice: Lattice, sheets: Sheets) -> None:
     y, x = divmod(pixel, canvas.depth.shape[1])
     ray = ray_of(canvas, lattice, x, y)

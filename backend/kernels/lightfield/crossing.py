@@ -9,6 +9,7 @@ from ..interpolation import Point, along, triple
 from ..lanes import lane, load
 from ..layout import HALF, ONE, ZERO, Array, f32, jitable
 from ..rays import clip_ray, lens_terms_of, ray_through
+from ..workload import accesses
 from .texels import FAINT, u32
 
 STAND_INS = 4  # the most views that share the work of a cell which has none
@@ -99,6 +100,7 @@ def seen_by(lattice: Lattice, view: Any, ray: Ray, inverse_depth: Any) -> tuple[
     return x - HALF, y - HALF, inside and ahead > ZERO
 
 
+@accesses(16)
 def develop_canvas(pixel: int, canvas: Canvas) -> None:
     """Turns the sums into RGBA with straight alpha, in place."""
     y, x = divmod(pixel, canvas.depth.shape[1])

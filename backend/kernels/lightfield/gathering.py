@@ -6,10 +6,12 @@ from typing import Any
 
 from ..lanes import load, store, zeros
 from ..layout import ONE, ZERO, Array
+from ..workload import accesses
 from .crossing import STAND_INS, Canvas, Lattice, ray_of, seen_by
 from .texels import folded, sample, taps_at, u32
 
 
+@accesses(16 * (30 * STAND_INS + 5) + 200)
 def gather_rays(
     pixel: int, canvas: Canvas, lattice: Lattice, texels: Array, inverse_depth: Any, weights: Array
 ) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from .. import lanes
 from ..interpolation import Point
 from ..layout import HALF, ONE, ZERO, Array, f32, jitable
+from ..workload import accesses
 from .drawing import within
 from .edges import EDGE_BEND, bend_at, extremes
 from .filling import MIXED, develop
@@ -86,6 +87,7 @@ def _finish(canvas: Canvas, x: int, y: int, colour: Any, unseen: Any, outline: A
         develop(canvas, x, y, colour * (ONE / (ONE - unseen)))
 
 
+@accesses(lambda chosen, *_: 200 * len(chosen.cameras) + 300)
 def blend_pixel(
     pixel: int, chosen: Chosen, blend: Blend, target: Array, box: Array, surface: Array,
     canvas: Canvas,

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..interpolation import Point, along, triple
 from ..layout import HALF, ONE, POSITION, ZERO, Array, f32, i32, jitable
+from ..workload import accesses
 from .instructions import raise_to
 from .projection import project, ray_of, unsigned
 
@@ -63,13 +64,21 @@ def _corner(corners: Array, quad: int, corner: int, target: Array) -> Point:
     return project(target, 0, along(point, triple(target, 0, POSITION), -ONE), ONE)
 
 
-def draw_quad(quad: int, corners: Array, target: Array, box: Array, buffer: Array) -> None:
-    """Quads are small, so one that reaches behind the camera is dropped, not clipped."""
+# Of an average quad. Seen from close by one may fill the frame, so `band` limits its pixels.
+@accesses(1000)
+def draw_quad(
+    quad: int, corners: Array, target: Array, box: Array, band: tuple[int, int], buffer: Array
+) -> None:
+    """Draws into the rows from `band[0]` up to `band[1]`.
+
+    Quads are small, so one that reaches behind the camera is dropped, not clipped.
+    """
     a, b = _corner(corners, quad, 0, target), _corner(corners, quad, 1, target)
     c, d = _corner(corners, quad, 2, target), _corner(corners, quad, 3, target)
     height, width = buffer.shape
     left, right = _pixels_between(min(a[0], b[0], c[0], d[0]), max(a[0], b[0], c[0], d[0]), width)
     top, bottom = _pixels_between(min(a[1], b[1], c[1], d[1]), max(a[1], b[1], c[1], d[1]), height)
+    top, bottom = max(top, i32(band[0])), min(bottom, i32(band[1]))
     if left < right and top < bottom and min(a[2], b[2], c[2], d[2]) > ZERO:
         for side in (b, c):
             _draw_triangle(a, side, d, (left, right, top, bottom), target, box, buffer)

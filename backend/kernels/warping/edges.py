@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..layout import ONE, ZERO, Array, f32, jitable
+from ..workload import accesses
 from .projection import tolerance, unsigned
 from .tables import BORDER
 
@@ -28,6 +29,7 @@ def extremes(values: Array, x: int, y: int, radius: int) -> tuple[Any, Any]:
     return least, greatest
 
 
+@accesses(lambda depth, *_: 96 * depth.shape[1])
 def invert_depth(y: int, depth: Array, colours: Array, stray: Any, nearness: Array) -> None:
     """Hair and smoke have alpha but no depth. If `stray` is above 0, they take the depth of a
     surface nearby, or else that nearness. A silhouette's own fringe is left as it is."""
@@ -58,6 +60,7 @@ def bend_at(nearness: Array, x: int, y: int) -> Any:
     return max(abs(across), abs(down))
 
 
+@accesses(lambda camera, nearness, marked: 14 * nearness.shape[1])
 def mark_edges(y: int, camera: Array, nearness: Array, marked: Array) -> None:
     for x in range(nearness.shape[1]):
         value = nearness[unsigned(y), unsigned(x)]

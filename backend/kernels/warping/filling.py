@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import lanes
 from ..layout import HALF, ONE, ZERO, Array, f32, jitable
+from ..workload import accesses
 from .projection import clamp
 from .tables import Canvas
 
@@ -27,6 +28,7 @@ def develop(canvas: Canvas, x: int, y: int, colour: Any) -> None:
     canvas.rgba[y, x, 3] = clamp(alpha) if alpha > _FAINTEST else ZERO
 
 
+@accesses(400)
 def fill_hole(hole: int, holes: Array, canvas: Canvas) -> None:
     """Averages the first plain pixels in eight directions, which no other item writes to.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..interpolation import along
 from ..layout import HALF, ONE, ZERO, Array, f32, jitable
+from ..workload import accesses
 from .edges import EDGE_BEND, NOTHING
 from .projection import ray_of, tolerance, unsigned
 from .tables import SPLAT
@@ -70,6 +71,7 @@ def _is_new(camera: Array, marked: Array, known: Array, x: int, y: int, span: in
     return False
 
 
+@accesses(50 * BLOCK**2)
 def split_block(block: int, camera: Array, marked: Array, known: Array, spans: Array) -> None:
     """Walks a quadtree in Morton order, and notes each quad's side at its first pixel.
 
@@ -95,6 +97,7 @@ def split_block(block: int, camera: Array, marked: Array, known: Array, spans: A
             spans[y, x] = span + (SPLAT if lone else 0)
 
 
+@accesses(600)
 def place_quad(quad: int, camera: Array, marked: Array, places: Array, corners: Array) -> None:
     """`places` has x, y and span. A span of 0 is one sample's square, facing the camera."""
     span = places[quad, 2]

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..interpolation import Point, along
 from ..layout import ONE, SIZE, ZERO, Array, f32, jitable
+from ..workload import accesses
 from .projection import (
     axis_of,
     clamp,
@@ -48,6 +49,7 @@ def likeness(
     return sharpness * sharpness / (dot(apart, apart) + _SMALLEST_ANGLE_SQUARED)
 
 
+@accesses(lambda cameras, target, probes, rated: 200 * len(probes))
 def rate_view(view: int, cameras: Array, target: Array, probes: Array, rated: Array) -> None:
     """A probe is a pixel of the target, its nearness, and the nearness to judge angles at.
 

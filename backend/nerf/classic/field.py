@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ...core.camera import Camera, Floats
 from ...core.method import Frame
+from ...kernels.memory import fitting
 from ..compositing import composite, median_distance, spread_of, weights_from_density
 from ..model_file import read_model, write_model
 from .network import PRESETS, Network
@@ -21,6 +22,7 @@ _HORIZON = 16.0  # of a whole scene, in the units of `Space`
 _DENSITY_UNIT = 4.0  # an output of 1 stops most light within a quarter of those units
 _SAMPLES_AT_ONCE = {"cpu": 2**14}  # they stay in the cache; a GPU takes more
 _SAMPLES_AT_ONCE_ON_A_GPU = 2**19
+_MEMORY_SHARE = 0.8
 
 
 class Rays(NamedTuple):
@@ -30,7 +32,7 @@ class Rays(NamedTuple):
     far: Tensor
     cosines: Tensor  # (rays,): ray distance to planar depth
 
-    def select(self, chosen: Tensor, place: torch.device) -> Rays:
+    def select(self, chosen: Tensor | slice, place: torch.device) -> Rays:
         return Rays(*(column[chosen].to(place) for column in self))
 
 
@@ -81,6 +83,9 @@ class ClassicField:
         self.bounds, self.solid, self.place = space.bounds, solid, place
         self.networks = nn.ModuleList(Network(self.preset) for _ in ("coarse", "fine")).to(place)
 
+    def rays_at_once(self, most: int, training: bool) -> int:
+        return fitting(self.place, _MEMORY_SHARE, self.preset.ray_bytes(training), most)
+
     def trace(
         self, rays: Rays, closed: bool, generator: torch.Generator | None = None
     ) -> tuple[Rendered, Rendered]:
@@ -113,7 +118,8 @@ class ClassicField:
         rays = self.space.rays(camera, camera.pixel_centres().reshape(-1, 2), crop)
         pixels = torch.zeros(len(rays.near), 6)
         samples = _SAMPLES_AT_ONCE.get(self.place.type, _SAMPLES_AT_ONCE_ON_A_GPU)
-        at_once = samples // (self.preset.coarse_samples + self.preset.fine_samples)
+        wanted = samples // (self.preset.coarse_samples + self.preset.fine_samples)
+        at_once = self.rays_at_once(wanted, training=False)
         hits = (rays.near < rays.far).nonzero()[:, 0]
         for chosen in hits.split(at_once) if len(hits) else ():
             some = rays.select(chosen, self.place)

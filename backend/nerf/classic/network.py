@@ -19,6 +19,12 @@ class Preset:
     batch: int
     first_rate: float  # Adam's, which falls exponentially to a tenth
 
+    def ray_bytes(self, training: bool) -> int:
+        """Training keeps every layer of both networks; rendering, a few layers at a time."""
+        samples = (1 + training) * self.coarse_samples + self.fine_samples
+        layers = 5 + training * (self.layers + 1)
+        return 4 * samples * (layers * self.width + 24 * self.position_octaves)
+
 
 PRESETS = {
     "published": Preset(8, 256, 10, 4, 64, 128, 4096, 5e-4),

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...core.train_settings import TrainSettings
 from ...kernels.launch import Device
 from ...kernels.layout import TILE_PIXELS
+from ...kernels.workload import ranges_of_at_most
 from ..adam import Adam
 from ..bounds import Hull
 from ..budget import Budget
@@ -53,20 +54,19 @@ class ClassicTrainer:
         field, budget = self.field, self._budget
         parameters = list(field.networks.parameters())
         optimisers = [Adam(parameter.data) for parameter in parameters]
+        at_once = field.rays_at_once(field.preset.batch, training=True)
         for step, (rays, rgba) in enumerate(self._batches(), start=1):
-            # Behind a random background, only the right opacity gives the right colour.
-            background = torch.rand(len(rgba), 3, generator=self._generator).to(field.place)
-            truth = torch.lerp(background, rgba[:, :3], rgba[:, 3:])
-            losses = [
-                (each.colour + (1 - each.weights.sum(1, keepdim=True)) * background - truth) ** 2
-                for each in field.trace(rays, field.solid, self._generator)
-            ]
-            gradients = torch.autograd.grad(torch.stack(losses).mean(), parameters)
+            # A batch that does not fit in memory accumulates its gradient in parts.
+            field.networks.zero_grad()
+            for first, end in ranges_of_at_most(at_once, 0, len(rgba)):
+                loss = self._loss(rays.select(slice(first, end), field.place), rgba[first:end])
+                (loss * ((end - first) / len(rgba))).backward()
             # A run that is trained further goes on at the rate that it ended with.
             fall = 1 if budget.earlier_rays else min(budget.share, 1)
             rate = field.preset.first_rate * 0.1**fall * min(step / _WARM_UP_STEPS, 1)
-            for optimiser, gradient in zip(optimisers, gradients, strict=True):
-                optimiser.step(gradient, rate)
+            for optimiser, parameter in zip(optimisers, parameters, strict=True):
+                if parameter.grad is not None:  # a draw may miss the scene's box altogether
+                    optimiser.step(parameter.grad, rate)
             budget.steps += 1
             budget.rays += len(rgba)
             yield
@@ -77,6 +77,16 @@ class ClassicTrainer:
         self.field.save(path)
         device = {"device": self.field.place.type, "threads": torch.get_num_threads()}
         return {**device, "network": self.field.network}
+
+    def _loss(self, rays: Rays, rgba: Tensor) -> Tensor:
+        # Behind a random background, only the right opacity gives the right colour.
+        background = torch.rand(len(rgba), 3, generator=self._generator).to(self.field.place)
+        truth = torch.lerp(background, rgba[:, :3], rgba[:, 3:])
+        losses = [
+            (each.colour + (1 - each.weights.sum(1, keepdim=True)) * background - truth) ** 2
+            for each in self.field.trace(rays, self.field.solid, self._generator)
+        ]
+        return torch.stack(losses).mean()
 
     def _batches(self) -> Iterator[tuple[Rays, Tensor]]:
         """Pixels drawn evenly from all images, apart from those that miss the scene's box."""

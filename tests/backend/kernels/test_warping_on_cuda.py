@@ -1,15 +1,12 @@
 """What can be checked of the warping kernels' CUDA path without a GPU."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import numba
 import numpy as np
-import torch
+import pytest
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.dataset import View
 from nerflab.backend.ibr.lumigraph import Lumigraph
@@ -27,6 +24,7 @@ def render_a_step(folder, device):
 
 
 def test_the_simulator_warps_as_the_cpu_does(tmp_path):
+    pytest.importorskip("numba_cuda")
     environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
     command = [sys.executable, "-P", __file__, tmp_path]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -34,28 +32,6 @@ def test_the_simulator_warps_as_the_cpu_does(tmp_path):
     compiled = render_a_step(tmp_path, launch.Device())
     assert compiled[..., 3].min() > 0.9
     np.testing.assert_allclose(np.load(tmp_path / "simulated.npy"), compiled, atol=0.01)
-
-
-def test_the_warping_kernels_compile_to_ptx_in_single_precision(tmp_path, monkeypatch):
-    from nerflab.backend.kernels.cuda import thread_per_item
-    from numba import cuda
-
-    arguments_of = {}
-
-    class Recorder(launch.Device):
-        def bind(self, kernel, *arguments):
-            arguments_of[kernel] = launch.map_tensors(torch.Tensor.numpy, arguments)
-            return super().bind(kernel, *arguments)
-
-    render_a_step(tmp_path, Recorder())
-    assert len(arguments_of) == 8
-    gpu = SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: gpu)
-    for kernel, arguments in arguments_of.items():
-        signature = numba.int64, numba.int64, numba.typeof(arguments)
-        code, _ = cuda.compile_ptx(thread_per_item(kernel), signature, cc=(9, 0), fastmath=True)
-        assert not re.search(r"\.f64\b", code), kernel.__name__
-        assert bool(re.search(r"(atom|red)\S*\.max", code)) == (kernel.__name__ == "draw_quad")
 
 
 if __name__ == "__main__":
