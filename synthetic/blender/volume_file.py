@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import chdir
 from pathlib import Path
 
 import bpy
@@ -42,6 +43,7 @@ def write_vdb(geometry_npz: str | Path, vdb_path: str | Path, monitor: Monitor =
             slab[tuple((indices[chosen] - [start, 0, 0]).T)] = values[name][chosen]
             grid.copyFromArray(slab, ijk=(start, 0, 0))
         monitor.progress("Writing the volume", done, len(grids))
-    with replacing(Path(vdb_path)) as scratch:
-        openvdb.write(str(scratch), grids=list(grids.values()))
+    # On Windows, OpenVDB cannot open a path with letters from outside the system's code page.
+    with replacing(Path(vdb_path).absolute()) as scratch, chdir(scratch.parent):
+        openvdb.write(scratch.name, grids=list(grids.values()))
     return str(vdb_path)
