@@ -57,13 +57,12 @@ def describe_colour(scene: Any) -> dict[str, Any]:
 
 def _switch_off_spoilers(scene: Any) -> list[str]:
     render = scene.render
-    compositor = scene.compositing_node_group if bpy.app.version >= (5, 0) else scene.use_nodes
     strips = scene.sequence_editor and scene.sequence_editor.strips
     # What it is called, the switch, and whether it has any effect while on.
     spoilers = [
         ("motion blur", render, "use_motion_blur", True),
         ("the render border", render, "use_border", True),
-        ("the compositor", render, "use_compositing", compositor),
+        ("the compositor", render, "use_compositing", _has_compositor(scene)),
         ("the sequencer", render, "use_sequencer", strips),
         ("Freestyle", render, "use_freestyle", True),
         ("burnt-in metadata", render, "use_stamp", True),
@@ -83,6 +82,12 @@ def _switch_off_spoilers(scene: Any) -> list[str]:
     if any(each.type == "CAMERA" and each.data.dof.use_dof for each in scene.objects):
         found.append("depth of field")  # the export renders through a camera of its own
     return [f"Switched off for the export: {', '.join(found)}."] if found else []
+
+
+def _has_compositor(scene: Any) -> bool:
+    if bpy.app.version >= (5, 3):
+        return any(each.node_group and each.enable_for_render for each in scene.compositor_effects)
+    return bool(scene.compositing_node_group if bpy.app.version >= (5, 0) else scene.use_nodes)
 
 
 def _set_colour(scene: Any, settings: ExportSettings) -> list[str]:
