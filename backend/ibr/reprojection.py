@@ -30,6 +30,7 @@ _FEWEST_VIEWS, _MOST_VIEWS, _PIXELS_PER_FRAME = 6, 12, 1_600_000
 SPARE_VIEWS = 2  # beyond the budget, for what no other view sees
 # For each pixel of one source view: the fewest slots, and that view's quads while they are made.
 _SOURCE_PIXEL_BYTES, _SOURCES_SHARE = 220, 0.7
+_FEWEST_SOURCE_PIXELS = 128**2
 
 
 @dataclass(frozen=True)
@@ -112,5 +113,6 @@ class Reprojection(ABC):
 def _shrunk_to_fit(views: Sequence[View], device: Device) -> Sequence[View]:
     """Their images are read at their cameras' size."""
     pixels = max(view.camera.width * view.camera.height for view in views)
-    scale = math.sqrt(fitting(device.place, _SOURCES_SHARE, _SOURCE_PIXEL_BYTES, pixels) / pixels)
+    kept = fitting(device.place, _SOURCES_SHARE, _SOURCE_PIXEL_BYTES, pixels, _FEWEST_SOURCE_PIXELS)
+    scale = math.sqrt(kept / pixels)
     return views if scale == 1 else [replace(v, camera=v.camera.scaled(scale)) for v in views]

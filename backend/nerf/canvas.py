@@ -23,6 +23,7 @@ from .photos import tile_places
 
 _Painter = Callable[[Iterator[Tensor]], None]
 _RAY_BYTES, _MEMORY_SHARE = 2200, 0.4  # of the rays that are in flight at once
+_FEWEST_TILES = 64
 
 
 def blank_traces(device: Device, rays: int, capacity: int = 0) -> Traces:
@@ -67,7 +68,9 @@ class Canvas:
 
         self._begin = device.repeatable(begin)
         most = min(device.render_tiles, len(places))
-        self._batch_tiles = fitting(device.place, _MEMORY_SHARE, _RAY_BYTES * TILE_PIXELS, most)
+        self._batch_tiles = fitting(
+            device.place, _MEMORY_SHARE, _RAY_BYTES * TILE_PIXELS, most, _FEWEST_TILES
+        )
         self._painters = [self._painter(grid, hidden, knobs) for _ in range(device.threads)]
 
     def _painter(self, grid: SparseGrid, hidden: int, knobs: Tensor) -> _Painter:

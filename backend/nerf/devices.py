@@ -12,7 +12,10 @@ import torch
 
 from ..core.errors import NerfLabError
 from ..core.monitor import SILENT, Monitor
+from ..kernels import memory
 from ..kernels.launch import Device
+
+_LEAST_FREE_BYTES = 500e6  # in less, a model would be worse than the CPU's
 
 
 def choose_device(name: str, monitor: Monitor = SILENT) -> Device:
@@ -62,6 +65,10 @@ def _checked_gpu() -> Device:
     """Compares the GPU with the CPU, once for each GPU, atomic width, libraries and kernels."""
     if not torch.cuda.is_available():
         raise NerfLabError("PyTorch finds no NVIDIA GPU, or is a build without CUDA.")
+    if memory.free_bytes(torch.device("cuda")) < _LEAST_FREE_BYTES:
+        raise NerfLabError(
+            "Less than 0.9 GB of its memory is free. Close other programs that use it."
+        )
     try:
         libraries = [version(name) for name in ("numba-cuda", "numba", "torch")]
     except PackageNotFoundError as error:

@@ -125,6 +125,7 @@ class Stepper:
 
     def close(self) -> None:
         """Frees the buffers now. The tasks refer back to this object, which would keep them."""
+        self._device.wait()
         vars(self).clear()
 
     def _step(self) -> None:

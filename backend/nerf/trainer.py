@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -95,7 +96,7 @@ class Trainer:
             if end <= recipe.guided:
                 stepper.knobs[layout.BEHIND_PULL] = recipe.depth_pull
             began = budget.seconds
-            with self._device.own_threads():
+            with closing(stepper), self._device.own_threads():
                 while not self._is_time_to_rebuild(stepper, end):
                     pace = top_pace * self._pace()
                     self._calibration.pace_poses(pace)
@@ -105,10 +106,9 @@ class Trainer:
                     yield
                     if budget.share >= 1:
                         return
-            self._device.wait()
-            self._rays_per_second = stepper.steps * stepper.batch / (budget.seconds - began)
-            steps = stepper.steps
-            stepper.close()
+                self._device.wait()
+                self._rays_per_second = stepper.steps * stepper.batch / (budget.seconds - began)
+                steps = stepper.steps
             self._rebuild(steps, may_refine=end in recipe.refinements)
 
     def save(self, path: Path) -> dict[str, Any]:

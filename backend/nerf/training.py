@@ -39,8 +39,12 @@ def train_run(
     dataset = dataset.downscaled(downscale)
     views = dataset.splits["train"]
     with_depth = settings.depth and not is_classic and any(view.depth_path for view in views)
-    most_pixels = min(useful_pixels(settings, device), affordable_pixels(device, with_depth))
-    photos = Photos.load(device, views, with_depth, monitor, most_pixels)
+    useful, affordable = useful_pixels(settings, device), affordable_pixels(device, with_depth)
+    if affordable < min(useful, sum(view.camera.width * view.camera.height for view in views)):
+        monitor.note(
+            f"The GPU's memory holds {affordable / 1e6:.3g} million of the images' pixels."
+        )
+    photos = Photos.load(device, views, with_depth, monitor, min(useful, affordable))
     validation = Validation(dataset, is_classic)
     clock.lap("loading_seconds")
     checkpoint = run.model_path if run.statistics.get("total_steps") else None

@@ -22,7 +22,7 @@ _HORIZON = 16.0  # of a whole scene, in the units of `Space`
 _DENSITY_UNIT = 4.0  # an output of 1 stops most light within a quarter of those units
 _SAMPLES_AT_ONCE = {"cpu": 2**14}  # they stay in the cache; a GPU takes more
 _SAMPLES_AT_ONCE_ON_A_GPU = 2**19
-_MEMORY_SHARE = 0.8
+_MEMORY_SHARE, _FEWEST_RAYS = 0.8, 16
 
 
 class Rays(NamedTuple):
@@ -84,7 +84,9 @@ class ClassicField:
         self.networks = nn.ModuleList(Network(self.preset) for _ in ("coarse", "fine")).to(place)
 
     def rays_at_once(self, most: int, training: bool) -> int:
-        return fitting(self.place, _MEMORY_SHARE, self.preset.ray_bytes(training), most)
+        return fitting(
+            self.place, _MEMORY_SHARE, self.preset.ray_bytes(training), most, _FEWEST_RAYS
+        )
 
     def trace(
         self, rays: Rays, closed: bool, generator: torch.Generator | None = None

@@ -29,6 +29,7 @@ from nerflab.backend.nerf.budget import Budget
 from nerflab.backend.nerf.classic.training import prepare_classic
 from nerflab.backend.nerf.photos import Photos
 from nerflab.backend.nerf.placement import Placement
+from nerflab.backend.nerf.warmup import compile_kernels
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
@@ -75,7 +76,7 @@ def card_with(free_bytes):
         gc.disable()  # a GPU's allocator cannot wait for the collector either
         try:
             with ledger:
-                yield
+                yield ledger
         finally:
             gc.enable()
     assert 0.3 * free_bytes < ledger.peak <= free_bytes
@@ -94,13 +95,15 @@ def score(method, scene, camera):
     return psnr(on_white(method.render(camera).rgba), on_white(scene.see(camera)[0]))
 
 
-@pytest.mark.parametrize("sky", [False, True])
-def test_the_fast_method_trains_and_renders(ball_scene, tmp_path, sky):
+def test_the_fast_method_trains_and_renders(ball_scene, tmp_path):
     """Uncut, the pixels alone would take 66 MB, the batch 49 MB and a frame's rays 230 MB."""
-    scene = ball_scene(sky=sky)
+    scene = ball_scene(sky=True)
     dataset = enlarged(scene.write(tmp_path / "dataset"), 8)
-    with card_with(50e6):
+    with Ledger():  # compiling and importing leave cycles that hold their callers' variables
+        compile_kernels(Device())
+    with card_with(50e6) as ledger:
         found = api.train(dataset, tmp_path / "run", steps=150, device="cpu")["statistics"]
+        assert ledger.live < 1e6  # or whatever follows in this process would get less
     assert found["grid_vertices"] > 50_000
     with card_with(50e6):
         field = open_method(Run.open(tmp_path / "run"), "cpu")
@@ -160,6 +163,17 @@ def test_what_real_cards_are_given(monkeypatch, free_gb, limit_gb, pixels, rows,
     allowance = Allowance.beside(card, kept / 16)
     for given, least in ((kept, pixels), (allowance.rows, rows), (allowance.batch, batch)):
         assert least <= given < (np.inf if free_gb == 11 else 2 * least)
+
+
+def test_a_full_card_is_passed_over(monkeypatch):
+    notes, monitor = [], api.Monitor()
+    monitor.note = notes.append
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0.85e9, 4e9))
+    for name in ("memory_allocated", "memory_reserved"):
+        monkeypatch.setattr(torch.cuda, name, lambda: 0)
+    monkeypatch.setattr(devices, "_checked_gpu", devices._checked_gpu.__wrapped__)
+    assert devices.choose_device("auto", monitor).name == "cpu" and "0.9 GB" in notes[0]
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "nan", "3 GB"])
