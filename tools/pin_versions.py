@@ -16,7 +16,7 @@ CHOICES = f"""
 pip
 torch==2.13.0
 cuda-toolkit=={packages.CUDA_VERSION}.*; sys_platform != 'darwin'
-cuda-bindings=={packages.CUDA_VERSION}.*; sys_platform != 'darwin'
+cuda-bindings>=13.5; sys_platform != 'darwin'  # cuda-core demands this only when it is imported
 nvidia-nvjitlink=={packages.CUDA_VERSION}.*; sys_platform != 'darwin'
 numpy<2; python_version < '3.12'  # as bpy 4.5 and 5.0 demand, so that one Python can test both
 opencv-python-headless<5.1  # which needs macOS 15

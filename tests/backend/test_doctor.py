@@ -1,5 +1,6 @@
 import re
 import sys
+from types import SimpleNamespace
 
 from nerflab.backend import doctor
 from nerflab.backend.core.environment.packages import requirements
@@ -35,3 +36,9 @@ def test_an_idle_geforce_on_windows_is_sent_to_pytorchs_own_index():
     assert doctor._idle_gpu_advice("581.15, 8.6", "win32").endswith("/whl/cu130")
     assert "--index-url" not in doctor._idle_gpu_advice("581.15, 8.6", "linux")
     assert "driver 580" in doctor._idle_gpu_advice("550.1, 8.6", "win32")
+
+
+def test_a_dll_that_does_not_load_on_windows_is_put_down_to_the_runtime(monkeypatch):
+    monkeypatch.setattr(doctor, "sys", SimpleNamespace(platform="win32"))
+    error = OSError('[WinError 1114] Error loading "c10.dll" or one of its dependencies.')
+    assert "vc_redist.x64.exe" in doctor._remedy(error)

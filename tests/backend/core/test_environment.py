@@ -1,7 +1,5 @@
 """What Set Up would install on each system, and what it refuses."""
 
-import os
-import subprocess
 import sys
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, distribution, version
@@ -69,7 +67,7 @@ def test_the_tests_run_with_the_pinned_versions():
 @pytest.mark.parametrize("system", ["Windows", "Linux"])
 def test_the_cuda_compiler_and_linker_are_those_of_pytorchs_build(system):
     pins = pinned(system)
-    for name in ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvrtc", "cuda-bindings"):
+    for name in ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvrtc"):
         assert pins[name].startswith(f"{packages.CUDA_VERSION}."), name
 
 
@@ -143,18 +141,17 @@ def test_a_full_disk_is_refused_before_a_working_environment_is_cleared(short_fo
     assert environment.is_current()
 
 
-@pytest.mark.skipif("WINEDLLOVERRIDES" not in os.environ, reason="Wine can hide a library")
-def test_a_missing_visual_cpp_runtime_is_found_and_named():
-    script = (
-        "from nerflab.backend import doctor;"
-        "print(doctor.Machine.this().missing_dlls, doctor.diagnose()['lines'])"
-    )
-    hidden = {"WINEDLLOVERRIDES": f"{os.environ['WINEDLLOVERRIDES']};msvcp140="}
-    said = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | hidden, capture_output=True, text=True
-    ).stdout
-    assert "('msvcp140'" in said and "torch does not load" in said
-    assert "vc_redist.x64.exe" in said and "Install it again" not in said
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has this runtime")
+def test_a_missing_part_of_the_visual_cpp_runtime_is_found(monkeypatch):
+    monkeypatch.setattr(prerequisites, "_RUNTIME_DLLS", (*prerequisites._RUNTIME_DLLS, "msvcp999"))
+    assert Machine.this().missing_dlls == ("msvcp999",)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has no CUDA")
+def test_the_pinned_cuda_packages_load_together():
+    from numba import cuda
+
+    assert "numba_cuda" in cuda.__file__
 
 
 @pytest.mark.parametrize(
