@@ -30,7 +30,7 @@ _MISTAKES: dict[str, Callable[[Floats], Floats]] = {
     ),
 }
 _MOST_COMPARED = 32
-_REFERENCES, _NEIGHBOURS = 6, 2
+_REFERENCES, _CANDIDATES = 6, 3
 _CONVINCING_SHARE, _CLEAR_LEAD = 0.2, 0.3
 _FEWEST_TELLING_VIEWS = 4  # fewer may match by chance, or each face another wall of a room
 
@@ -128,4 +128,8 @@ def _neighbours(cameras: list[Camera], reference: int) -> list[int]:
     turn, step = np.linalg.norm(gaps[:, :3, :3], axis=(1, 2)), np.linalg.norm(gaps[..., 3], axis=1)
     typical_step = step.mean() + 1e-3 * np.abs(poses).max()
     nearest = np.argsort(turn + 0.5 * step / typical_step).tolist()
-    return [index for index in nearest if index != reference][:_NEIGHBOURS]
+    first, *rest = [index for index in nearest if index != reference]
+    # Three parallel views in a row agree under OpenCV's axes too, so prefer one out of line.
+    ways = gaps[:, :3, 3] / np.maximum(step, 1e-30)[:, None]
+    close = sorted(rest[:_CANDIDATES], key=lambda index: abs(ways[index] @ ways[first]) > 0.99)
+    return [first, *close[:1]]
