@@ -37,10 +37,12 @@ def prepare_export(source: str, folder: str, options: Options, monitor: Monitor)
     if settings.poses:
         cameras = read_cameras(Path(settings.poses), settings.image_size)
         options = options | {"poses": digest_cameras(cameras)}
+    options = {name: value for name, value in options.items() if name != "device"}
     place.claim("export", place.dataset, {"scene": survey["digest"], "settings": options}, monitor)
+    wants_gpu = survey["gpu"] if settings.device == "auto" else settings.device != "cpu"
     return {
         "complete": (place.dataset / TRAIN_FILE).is_file(),
-        "gpu": survey["gpu"] or settings.engine == "eevee",
+        "gpu": wants_gpu or settings.engine == "eevee",
     }
 
 

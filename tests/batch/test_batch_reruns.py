@@ -123,3 +123,17 @@ def test_a_changed_texture_or_setting_outdates_the_export(tmp_path, make_scene):
     Image.new("RGB", (2, 2), "blue").save(tmp_path / "wood [1].png")
     assert [is_current(seed=1), is_current(seed=1)] == [False, True]
     assert sorted(path.name for path in (folder / "earlier").iterdir()) == ["dataset", "dataset-2"]
+
+
+def test_another_render_device_keeps_the_dataset(tmp_path):
+    bpy.ops.wm.read_homefile(use_factory_startup=True)
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "cube.blend"))
+
+    def prepare(device):
+        arguments = str(tmp_path / "cube.blend"), str(tmp_path / "out"), {"device": device}
+        return steps.prepare_export(*arguments, Listener())
+
+    assert prepare("gpu") == {"complete": False, "gpu": True}
+    (tmp_path / "out/dataset").mkdir()
+    (tmp_path / "out/dataset/transforms_train.json").touch()
+    assert prepare("cpu") == {"complete": True, "gpu": False}
