@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .lanes import inverse_root, load, prefetch, store, where_nonzero, zeros
-from .layout import LINE, PACE, Array, Gradient
+from .layout import LINE, PACE, Array, Gradient, i32
 from .workload import accesses
 
 RATE, FORGETTING, EPSILON, DECAY = (row * LINE for row in range(4))  # rows of `tuning`
@@ -16,7 +16,7 @@ def update_line(
 ) -> None:
     """RMSprop on the values of one cache line that have a gradient, which it clears."""
     later = min(line + _LOOKAHEAD_LINES, len(gradient.touched) - 1)
-    offset = later * LINE * gradient.touched[later]
+    offset = later * LINE * i32(gradient.touched[later])
     prefetch(moments, offset)
     prefetch(values, offset)
     prefetch(gradient.values, offset)

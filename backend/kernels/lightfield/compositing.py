@@ -84,7 +84,8 @@ def _layer_at(lattice: Lattice, sheets: Sheets, ray: Ray, layer: Any) -> tuple[A
                 x, y, inside = seen_by(lattice, view, ray, sheets.inverse_depths[layer])
                 slot, clear = lattice.slots[view], 0
                 if inside and slot >= 0:
-                    clear = sheets.fronts[slot, i32(y) // FRONT_TILE, i32(x) // FRONT_TILE] - layer
+                    front = sheets.fronts[slot, i32(y) // FRONT_TILE, i32(x) // FRONT_TILE]
+                    clear = i32(front) - layer
                     if clear > 0:
                         clear = min(clear, _layers_within_tile(lattice, sheets, view, ray))
                         voted += share

@@ -13,7 +13,6 @@ from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.ibr import view_cache
 from nerflab.backend.images import load_rgba8, to_bytes, write_depth, write_png
 from nerflab.backend.methods import open_image_based
-from nerflab.synthetic.blender.scenes import save_scene
 from scipy.ndimage import binary_erosion
 from skimage.metrics import peak_signal_noise_ratio
 from skimage.transform import ProjectiveTransform, warp
@@ -270,6 +269,9 @@ def test_nearest_minds_position_and_direction_and_needs_no_depth(tmp_path):
 
 @pytest.mark.parametrize("settings", [{}, {"rig": "grid", "background": "world"}])
 def test_both_beat_nearest_by_5_db_on_a_tiny_export(settings, tmp_path):
+    pytest.importorskip("bpy")  # the other tests also run where Blender does not
+    from nerflab.synthetic.blender.scenes import save_scene
+
     save_scene("demo", tmp_path / "demo.blend")
     api.export(
         tmp_path / "demo.blend", tmp_path / "dataset", train_views=16, val_views=0, test_views=2,
