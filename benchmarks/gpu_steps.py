@@ -234,7 +234,8 @@ def check_fast() -> None:
         with going_on(name):
             fields = [trained(device, views, refine_poses) for device in (gpu, Device())]
             found, expected = (mean_psnr(field, tests) for field in fields)
-            report(f"{name}, dB short of the CPU's {expected:.1f}", expected - found, 1)
+            margin = 3 if refine_poses else 1  # with free poses, sound runs differ by over 1 dB
+            report(f"{name}, dB short of the CPU's {expected:.1f}", expected - found, margin)
             path = SCRATCH / f"{os.getpid()}.safetensors"
             save_field(fields[0], path)
             camera = tests[0].camera.scaled(0.5)  # so that it is antialiased
