@@ -1,5 +1,7 @@
 """Nothing that a .blend says, or that lies beside it, is run."""
 
+import shlex
+import sys
 import time
 from pathlib import Path
 
@@ -21,10 +23,12 @@ def test_a_blend_cannot_choose_the_interpreter(scene, tmp_path):
 
 
 def test_only_a_report_written_since_blender_started_is_opened(trained, tmp_path, monkeypatch):
-    browser, opened = tmp_path / "browser", tmp_path / "opened"
-    browser.write_text(f'#!/bin/sh\necho "$1" > {opened}.part && mv {opened}.part {opened}\n')
-    browser.chmod(0o755)
-    monkeypatch.setenv("BROWSER", str(browser))
+    browser, opened = tmp_path / "browser.py", tmp_path / "opened"
+    browser.write_text(
+        "import pathlib, sys; part = pathlib.Path(sys.argv[0]).with_name('part');"
+        "part.write_text(sys.argv[1]); part.rename(part.with_name('opened'))"
+    )
+    monkeypatch.setenv("BROWSER", f"{shlex.join([sys.executable, str(browser)])} %s")
     report = Path(trained.run_path, "compare/test/report.html")
     ops.compare()
     ops.open_report()

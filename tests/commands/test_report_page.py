@@ -11,6 +11,9 @@ from nerflab import api
 from nerflab.backend.evaluation import report
 from nerflab.backend.images import read_rgba8
 from PIL import Image
+
+pytest.importorskip("playwright")
+
 from playwright.sync_api import expect, sync_playwright
 
 MARKUP = "=1+1 <img src=x onerror=alert(1)> {{7}} &amp; \"é' <!--<script>"

@@ -71,7 +71,7 @@ class FileFinder:
 
     def _folders(self, listed: PurePosixPath) -> Iterator[Path]:
         parts = listed.parent.parts
-        yield self.root / listed.parent
+        yield self.root / str(listed.parent)  # as text, or "C:/a" would be taken for "C:a"
         # Paths are often relative to wherever a script ran, or absolute on another machine.
         for start in range(1, len(parts)):
             yield self.root.joinpath(*parts[start:])

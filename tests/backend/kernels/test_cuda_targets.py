@@ -41,6 +41,7 @@ def lowered(kernel, arguments):
     return dispatcher._Kernel(cuda.thread_per_item(kernel), signature, **options).library
 
 
+@pytest.mark.windows
 def test_every_kernel_becomes_machine_code_for_every_card(kernel_calls, insert_card):
     for kernel, calls in kernel_calls.items():
         libraries = {}

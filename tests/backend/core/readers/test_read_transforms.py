@@ -1,16 +1,18 @@
 import math
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nerflab.backend.core.errors import NerfLabError
+from nerflab.backend.core.folders import write_json
 from nerflab.backend.core.readers import limits, read_cameras, read_dataset, transforms
 from nerflab.backend.core.readers.files import portable, unique_names
 from nerflab.backend.core.readers.poses import rigid_pose
-from nerflab.backend.images import load_depth, write_depth
+from nerflab.backend.images import load_depth, write_depth, write_png
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -271,3 +273,13 @@ def test_names_are_always_distinct_plain_stems(paths):
     names = unique_names([portable(path) for path in paths])
     assert len({name.lower() for name in names}) == len(paths)
     assert all(name and not set(name) & set("/\\:") for name in names)
+
+
+@pytest.mark.windows
+@pytest.mark.parametrize("spell", [str, Path.as_posix])
+def test_an_absolute_path_leads_to_another_folder(tmp_path, spell):
+    image = tmp_path / "photos Юля" / "a.png"
+    write_png(image, np.zeros((4, 4, 3)))
+    frame = {"file_path": spell(image), "transform_matrix": np.eye(4).tolist()}
+    write_json(tmp_path / "poses/transforms.json", {"fl_x": 4, "frames": [frame]})
+    assert read_dataset(tmp_path / "poses").splits["train"][0].image_path == image
