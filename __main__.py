@@ -2,117 +2,23 @@
 
 from __future__ import annotations
 
-import argparse
 import gc
 import json
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from . import api, terminal
+from . import api
 from .backend.core.errors import CancelledError, NerfLabError
-from .backend.core.extract_settings import ExtractSettings
-from .backend.core.improve_settings import ImproveSettings
-from .backend.core.light_field_settings import LightFieldSettings
-from .backend.core.method import IMAGE_BASED_METHODS
+from .backend.core.files.user_folders import cache_path
 from .backend.core.monitor import write_utf8
-from .backend.core.options import Option, Settings
-from .backend.core.train_settings import BUDGET_SETTINGS, TrainSettings
-from .backend.core.user_cache import cache_path
-from .synthetic.settings import ExportSettings
+from .commands import terminal
+from .commands.parser import build_parser
 
 _INTERRUPTED = 130
-_DATASET = "a dataset folder, a zip or a transforms file"
-_SCENE = "a .blend, .gltf or .glb file"
-_RUN = "a folder that train wrote"
-_OUT = "a new or empty folder"
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="nerflab", description="Blender scenes to radiance fields and back."
-    )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(
-        name: str, settings: type[Settings] = Settings, **paths: str
-    ) -> argparse.ArgumentParser:
-        summary = getattr(api, name).__doc__
-        # Flags that are not given are left out, so the API's defaults are the only ones.
-        added = commands.add_parser(
-            name, help=summary, description=summary, argument_default=argparse.SUPPRESS
-        )
-        for path, meaning in paths.items():
-            added.add_argument(path, metavar=path.upper(), help=meaning)
-        for setting, declared in settings.options().items():
-            _add_flag(added, setting, *declared)
-        added.add_argument("--json", action="store_true", help="Print the result as JSON")
-        return added
-
-    command("demo", out=_OUT)
-    command("estimate", ExportSettings, scene=_SCENE)
-    command("export", ExportSettings, scene=_SCENE, out=_OUT)
-    inspect = command("inspect", dataset=_DATASET)
-    inspect.add_argument(
-        "--plot", metavar="FILE", help="The PNG to plot to (default: one in the user's cache)"
-    )
-    inspect.add_argument(
-        "--no-verify", dest="verify", action="store_false", help="Do not look at the images"
-    )
-    command("train", TrainSettings, dataset=_DATASET, run=_OUT)
-    improve = command("improve", ImproveSettings, run=_RUN, scene="the file that was exported")
-    for name in BUDGET_SETTINGS:
-        _add_flag(improve, name, None, TrainSettings.options()[name][1])
-    render = command("render", run=_RUN, out=_OUT)
-    render.add_argument(
-        "--cameras", metavar="FILE", required=True, help="A transforms file; it needs no images"
-    )
-    choices = f"the run's own (the default), {', '.join(IMAGE_BASED_METHODS)}"
-    render.add_argument("--method", metavar="NAME", help=f"How to make the views: {choices}")
-    render.add_argument(
-        "--uncertainty", action="store_true", help="Also write how unsure each pixel's depth is"
-    )
-    compare = command("compare", run=_RUN)
-    split = signature(api.compare).parameters["split"].default
-    compare.add_argument("--split", help=f"train, val or test (default: {split})")
-    compare.add_argument("--methods", metavar="A,B", help=f"What to score: {choices}")
-    compare.add_argument(
-        "--with",
-        dest="with_runs",
-        action="append",
-        metavar="RUN",
-        help="Another run to show beside this one; may be repeated",
-    )
-    compare.add_argument("--lpips", action="store_true", help="Also score LPIPS; needs its extra")
-    command("lightfield", LightFieldSettings, dataset=_DATASET, out=_OUT)
-    for computes in (improve, render, compare):
-        _add_flag(computes, "device", *TrainSettings.options()["device"])
-    command("extract", ExtractSettings, run=_RUN, out=_OUT)
-    batch = command("batch", file="a TOML list of scenes", out="a new folder, or this batch's own")
-    batch.add_argument("--ray", metavar="ADDRESS", help="Run on this Ray cluster instead of here")
-    command("doctor")
-    return parser
-
-
-def _add_flag(parser: argparse.ArgumentParser, name: str, default: Any, option: Option) -> None:
-    text = option.help
-    if option.choices:
-        text += ". " + "; ".join(f"{value}: {meaning}" for value, meaning in option.choices.items())
-    if default not in (None, "") and default is not False:
-        shown = " ".join(map(str, default)) if option.count > 1 else default
-        text += f" (default: {'on' if default is True else shown})"
-    details: dict[str, Any] = {"type": option.kind}
-    if option.kind is bool:
-        details = {"action": "store_true" if default is False else argparse.BooleanOptionalAction}
-    elif option.count > 1:
-        details |= {"nargs": option.count, "metavar": ("W", "H") if name == "resolution" else "N"}
-    elif option.choices or option.kind is int:
-        details["metavar"] = "NAME" if option.choices else "N"
-    parser.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **details)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

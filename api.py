@@ -6,20 +6,22 @@ mistake in the arguments is reported before PyTorch loads.
 
 from __future__ import annotations
 
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .backend.core.errors import NerfLabError
-from .backend.core.extract_settings import FILES, ExtractSettings
-from .backend.core.improve_settings import ImproveSettings
-from .backend.core.method import IMAGE_BASED_METHODS, Method, method_names
+from .backend.core.errors import NerfLabError, explaining_memory_errors
+from .backend.core.files.folders import check_output, require_vacant
+from .backend.core.jobs.job import Job
+from .backend.core.jobs.tasks import Task, resolve
+from .backend.core.method_table import IMAGE_BASED_METHODS, Method, method_names
 from .backend.core.monitor import SILENT, Monitor
-from .backend.core.outputs import check_output
-from .backend.core.resuming import claimed_run
 from .backend.core.run import Run
-from .backend.core.train_settings import TrainSettings
+from .backend.core.settings.commands import FILES, ExtractSettings, ImproveSettings
+from .backend.core.settings.train import TrainSettings
+from .backend.training.resume import claimed_run
 
 __all__ = [
     "Monitor", "NerfLabError",
@@ -30,12 +32,32 @@ __all__ = [
 PathLike = str | Path
 Result = dict[str, Any]
 
+_DEMO_EXPORT: dict[str, Any] = {
+    "resolution": (240, 240), "samples": 48, "train_views": 40, "val_views": 2, "test_views": 4,
+}  # fmt: skip
+_DEMO_SECONDS = 20.0
+
 
 def demo(out: PathLike, *, monitor: Monitor = SILENT) -> Result:
     """Run a built-in scene through export, training, comparison and import."""
-    from .demo import run_demo
+    from .synthetic.launch import bpy_command
 
-    return run_demo(_path(out), monitor)
+    folder, blender = _path(out), bpy_command()
+    require_vacant(folder)
+    blend, dataset, run = folder / "demo.blend", folder / "dataset", folder / "run"
+    Job(blender, Task.SAVE_SCENE, {"name": "demo", "path": blend}).wait(monitor)
+    export(blend, dataset, monitor=monitor, **_DEMO_EXPORT)
+    train(dataset, run, seconds=_DEMO_SECONDS, monitor=monitor)
+    monitor.raise_if_stopped()
+    compared, picture = compare(run, monitor=monitor), folder / "comparison.png"
+    shutil.copyfile(Path(compared["folder"], compared["picture"]), picture)
+    Job(blender, Task.ADD_DEMO_RESULTS, {"blend": blend}).wait(monitor)
+    (scores,) = compared["methods"].values()
+    paths = {"picture": picture, "blend": blend, "dataset": dataset, "run": run}
+    return {
+        **{name: str(path) for name, path in paths.items()},
+        **{name: scores[name] for name in ("psnr", "ssim", "depth_error")},
+    }
 
 
 def export(scene: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
@@ -47,8 +69,8 @@ def export(scene: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **setti
 
 def estimate(scene: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
     """Work out the camera spacing, views, disk space and time that a scene needs."""
+    from .synthetic.export_settings import ExportSettings
     from .synthetic.launch import estimate_file
-    from .synthetic.settings import ExportSettings
 
     return estimate_file(_path(scene), ExportSettings.from_options(settings), monitor)
 
@@ -70,7 +92,7 @@ def inspect(
     if cameras_png:
         plot_cameras(opened, cameras_png)
     if verify:
-        from .backend.verification.verdict import verify_dataset
+        from .backend.poses.verification.verdict import verify_dataset
 
         lines_png = cameras_png and cameras_png.with_name(f"{cameras_png.stem}.epipolar.png")
         result["verification"] = verdict = verify_dataset(opened, lines_png, monitor)
@@ -84,13 +106,14 @@ def train(
     """Train a radiance field on a dataset."""
     with claimed_run(_path(dataset), _path(run), settings) as (claimed, checked):
         began = time.perf_counter()
-        from .backend.nerf.training import train_run
+        from .backend.methods.registry import train_method
 
         startup = {"startup_seconds": time.perf_counter() - began}  # loading PyTorch and Numba
-        result = train_run(_path(dataset), claimed, checked, monitor)
+        result = train_method(_path(dataset), claimed, checked, monitor)
     return {**result, "statistics": startup | result["statistics"]}
 
 
+@explaining_memory_errors()
 def improve(
     run: PathLike,
     scene: PathLike,
@@ -100,11 +123,27 @@ def improve(
     **settings: Any,
 ) -> Result:
     """Render more views where a run is weakest, add them to its dataset, and train on."""
-    from .improving import improve_run
+    from .improve import improve_steps
+    from .synthetic.launch import add_views
 
-    return improve_run(_path(run), _path(scene), ImproveSettings(views), settings, monitor)
+    count, opened, file = ImproveSettings(views).views, Run.open(_path(run)), _path(scene)
+    if not file.is_file():
+        raise NerfLabError(f"There is no file {file}. Give the scene of {opened.dataset}.")
+    steps = improve_steps(
+        opened, count, settings,
+        lambda task, **arguments: resolve(task)(**arguments, monitor=monitor),
+        lambda dataset, cameras: add_views(file, dataset, cameras, monitor),
+    )  # fmt: skip
+    result = None
+    try:
+        while True:
+            result = steps.send(result)
+    except StopIteration as ending:
+        added, trained = ending.value
+    return {**trained, "dataset": str(opened.dataset), "added_views": len(added["added"])}
 
 
+@explaining_memory_errors()
 def render(
     run: PathLike,
     out: PathLike,
@@ -117,7 +156,7 @@ def render(
 ) -> Result:
     """Render colour and depth for every camera in a transforms file."""
     from .backend.core.readers import read_cameras
-    from .backend.rendering import render_views
+    from .backend.imaging.frames import render_views
 
     opened = Run.open(_path(run))
     opened.check_method(method)
@@ -129,6 +168,7 @@ def render(
     return render_views(renderer, views, _path(out), monitor, uncertainty)
 
 
+@explaining_memory_errors()
 def compare(
     run: PathLike,
     split: str = "test",
@@ -156,18 +196,20 @@ def lightfield(
     dataset: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any
 ) -> Result:
     """Refocus, slice and compress the light field of a planar rig."""
-    from .backend.core.light_field_settings import LightFieldSettings
     from .backend.core.readers import read_dataset
+    from .backend.core.settings.commands import LightFieldSettings
 
     checked = LightFieldSettings.from_options(settings)
     if _path(dataset).suffix == ".lightfield":
-        from .backend.ibr.lightfield.storage import unpack_light_field
+        from .backend.methods.lightfield.storage import unpack_light_field
 
         return unpack_light_field(_path(dataset), _path(out), monitor)
     opened = read_dataset(_path(dataset))
-    from .backend.ibr.lightfield.study import study_light_field
+    from .backend.methods.device_choice import choose_device
+    from .backend.methods.lightfield.study import study_light_field
 
-    return study_light_field(opened, _path(out), checked, checked.device, monitor)
+    device = choose_device(checked.device, monitor)
+    return study_light_field(opened, _path(out), checked, device, monitor)
 
 
 def batch(
@@ -179,9 +221,9 @@ def batch(
     return run_batch(_path(file), _path(out), ray, monitor)
 
 
+@explaining_memory_errors()
 def extract(run: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settings: Any) -> Result:
     """Write a run's point cloud, surface mesh and OpenVDB volume."""
-    from .backend.core.jobs import Job
     from .backend.geometry.extraction import extract_geometry
     from .synthetic.launch import bpy_command
 
@@ -193,7 +235,7 @@ def extract(run: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settin
     if checked.volume:
         paths = {"geometry_npz": folder / FILES["arrays"], "vdb_path": folder / FILES["volume"]}
         try:
-            Job(bpy_command(), "synthetic.blender.volume_file:write_vdb", paths).wait(monitor)
+            Job(bpy_command(), Task.WRITE_VDB, paths).wait(monitor)
             result["files"]["volume"] = str(paths["vdb_path"])
         except NerfLabError as error:
             monitor.raise_if_stopped()
@@ -214,6 +256,6 @@ def _path(path: PathLike) -> Path:
 
 def _open_method(run: Run, device: str, name: str | None = None) -> Method:
     TrainSettings(device=device)  # checks the name
-    from .backend.methods import open_method
+    from .backend.methods.registry import open_method
 
     return open_method(run, device, name)

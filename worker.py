@@ -15,7 +15,7 @@ if __name__ == "__main__":
     spec.loader.exec_module(sys.modules["nerflab"])
     exit_code = 0
     try:
-        importlib.import_module("nerflab.backend.core.serving").serve()
+        importlib.import_module("nerflab.backend.core.jobs.serve").serve()
     except Exception:
         traceback.print_exc()
         exit_code = 1

@@ -26,7 +26,6 @@ PACKAGES = {
     "numpy": "numpy",
     "OpenEXR": "OpenEXR",
     "PIL": "pillow",
-    "platformdirs": "platformdirs",
     "safetensors": "safetensors",
     "scipy": "scipy",
     "simplejpeg": "simplejpeg",
@@ -85,16 +84,24 @@ def _remedy(error: Exception) -> str:
 
 
 def _kernel_problems(lines: list[str], monitor: Monitor) -> list[str]:
-    from .nerf.warmup import warm_up
+    from .methods.device_choice import choose_device
+    from .methods.fast.warmup import compile_kernels
+
+    notes: list[str] = []
+
+    class Listener(Monitor):
+        def note(self, message: str) -> None:
+            notes.append(message)
 
     lines.append(f"PyTorch {version('torch')} and Numba {version('numba')}.")
     try:
-        warmed = warm_up(monitor=monitor)
+        device = choose_device("auto", Listener())
+        compile_kernels(device, monitor)
     except NerfLabError as error:
         monitor.raise_if_stopped()
         return [str(error)]
-    lines += [f"The kernels are compiled and run on: {warmed['device']}.", *warmed["notes"]]
-    if warmed["device"] == "cpu" and (gpus := list_gpus().strip()):
+    lines += [f"The kernels are compiled and run on: {device.name}.", *notes]
+    if device.name == "cpu" and (gpus := list_gpus().strip()):
         lines.append(_idle_gpu_advice(gpus))
     return []
 

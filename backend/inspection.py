@@ -10,7 +10,7 @@ import numpy as np
 
 from .core.camera import Camera
 from .core.dataset import Dataset, View
-from .figures import new_figure, save_figure
+from .imaging.plots import new_figure, save_figure
 
 _SPLIT_COLOURS = {"train": "tab:blue", "val": "tab:green", "test": "tab:orange"}
 _FRUSTUM_STROKE = [0, 1, 2, 0, 3, 4, 0, 1, 4, 3, 2]  # the apex is 0 and the corners 1 to 4

@@ -14,11 +14,11 @@ from typing import Any
 
 from ..backend.core.dataset import SPLITS
 from ..backend.core.errors import NerfLabError
-from ..backend.core.method import IMAGE_BASED_METHODS, method_names
-from ..backend.core.options import Settings, option
+from ..backend.core.method_table import IMAGE_BASED_METHODS, method_names
 from ..backend.core.readers.files import portable
-from ..backend.core.train_settings import BUDGET_SETTINGS, TrainSettings
-from ..synthetic.settings import ExportSettings
+from ..backend.core.settings.options import Settings, option
+from ..backend.core.settings.train import BUDGET_SETTINGS, TrainSettings
+from ..synthetic.export_settings import ExportSettings
 from .table import TABLE_FILES
 
 MAX_FILE_BYTES = 1_000_000

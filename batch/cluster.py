@@ -17,7 +17,7 @@ from ray.exceptions import OutOfMemoryError, RayActorError, RayError
 
 from ..backend.core.errors import NerfLabError
 from ..backend.core.monitor import Monitor
-from ..synthetic.settings import ExportSettings
+from ..synthetic.export_settings import ExportSettings
 from .batch_file import Entry, Options, read_batch_file
 from .connection import join_cluster
 from .pipeline import LOCK_FILE, run_scenes

@@ -17,8 +17,8 @@ from ..backend.core.dataset import View
 from ..backend.core.monitor import Monitor
 from ..backend.core.readers import read_dataset
 from ..backend.core.readers.files import IMAGE_SUFFIXES
-from ..backend.core.resuming import view_checksums
-from ..backend.photogrammetry.folders import is_bare_photo_folder
+from ..backend.poses.photogrammetry.photo_folder import is_bare_photo_folder
+from ..backend.training.resume import view_checksums
 
 _TILE_TOKEN = re.compile("<UDIM>|<UVTILE>")
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..backend.core.errors import CancelledError, NerfLabError
-from ..backend.core.folders import locked, require_vacant
+from ..backend.core.files.folders import locked, require_vacant
+from ..backend.core.jobs.tasks import Task
 from ..backend.core.monitor import Monitor
-from ..backend.core.train_settings import TrainSettings
+from ..backend.core.settings.train import TrainSettings
 from .batch_file import Entry, Options
 from .board import Board, Relay
 from .scene_folder import SceneFolder
@@ -59,27 +60,29 @@ def run_scenes(entries: Sequence[Entry], out: Path, workers: Workers, monitor: M
 def _run_scene(
     entry: Entry, folder: Path, workers: Workers, shards: int, monitor: Monitor
 ) -> Options:
-    def run(task: str, on: str, cpus: int | None = entry.ray.get("cpus"), **given: Any) -> Options:
+    def run(task: Task, on: str, cpus: int | None = entry.ray.get("cpus"), **given: Any) -> Options:
         monitor.raise_if_stopped()
         try:
             return workers.run(Step(task, {"folder": str(folder), **given}, on, cpus), monitor)
         except CancelledError:
             raise
         except NerfLabError as error:
-            raise NerfLabError(f"{task.removeprefix('prepare_')}: {error}") from error
+            raise NerfLabError(f"{task.name.rpartition('_')[2].lower()}: {error}") from error
 
     dataset = entry.source
     if (options := entry.export) is not None:
         dataset, scene = SceneFolder(folder).dataset, str(entry.source)
-        prepared = run("prepare_export", "cpu", cpus=1, source=scene, options=options)
+        prepared = run(Task.BATCH_PREPARE_EXPORT, "cpu", cpus=1, source=scene, options=options)
 
         def export(extra: Options) -> bool:
             device = "auto" if prepared["gpu"] else "cpu"
-            return bool(run("export", device, source=scene, options=options | extra)["complete"])
+            return bool(
+                run(Task.BATCH_EXPORT, device, source=scene, options=options | extra)["complete"]
+            )
 
         parts = [{"shard": f"{index}/{shards}"} for index in range(shards)] if shards > 1 else [{}]
         if not prepared["complete"] and not any(workers.each(export, parts)):
             export({})  # no shard saw the others' last views, as on a slow shared disk
     device = entry.train.get("device", TrainSettings.device)
-    trained = run("train", device, source=str(dataset), options=entry.train)
-    return trained | run("compare", device, options=entry.compare, device=device)
+    trained = run(Task.BATCH_TRAIN, device, source=str(dataset), options=entry.train)
+    return trained | run(Task.BATCH_COMPARE, device, options=entry.compare, device=device)

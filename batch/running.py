@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..backend.core.errors import NerfLabError
-from ..backend.core.jobs import Job, python_command
+from ..backend.core.jobs.job import Job, python_command
+from ..backend.core.jobs.tasks import Task
 from ..backend.core.monitor import SILENT, Monitor
 from .batch_file import read_batch_file
 from .pipeline import run_scenes
 from .workers import Workers
-
-_CLUSTER_TASK = "batch.cluster:run_on_cluster"
 
 
 def run_batch(
@@ -34,4 +33,4 @@ def run_batch(
         raise NerfLabError("A cluster needs Ray. Install nerflab[ray], or leave out --ray.")
     # Ray takes over its process's signals, and ends the process if the cluster goes away.
     arguments = {"file": file, "out": out, "address": ray}
-    return dict(Job(python_command(sys.executable), _CLUSTER_TASK, arguments).wait(monitor))
+    return dict(Job(python_command(sys.executable), Task.RUN_ON_CLUSTER, arguments).wait(monitor))

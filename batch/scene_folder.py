@@ -6,14 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..backend.core.errors import NerfLabError
-from ..backend.core.folders import (
-    is_vacant,
-    move,
-    next_vacant,
-    read_json,
-    require_vacant,
-    write_json,
-)
+from ..backend.core.files.atomic import move, read_json, write_json
+from ..backend.core.files.folders import is_vacant, next_vacant, require_vacant
 from ..backend.core.monitor import Monitor
 
 RECORD_FORMAT = 1

@@ -11,20 +11,19 @@ from pathlib import Path
 from .. import api
 from ..backend.core.dataset import TRAIN_FILE
 from ..backend.core.errors import NerfLabError
-from ..backend.core.folders import read_json
-from ..backend.core.jobs import Job
+from ..backend.core.files.atomic import read_json
+from ..backend.core.jobs.job import Job
+from ..backend.core.jobs.tasks import Task
 from ..backend.core.monitor import Monitor
 from ..backend.core.readers import read_cameras
 from ..backend.core.run import RECORD_FILE, Run
+from ..synthetic.export_settings import ExportSettings
 from ..synthetic.launch import bpy_command
 from ..synthetic.record import read_record
-from ..synthetic.settings import ExportSettings
 from .batch_file import CompareSettings, Options
 from .digests import digest_cameras, digest_dataset, digest_files, digest_scene, gltf_files
 from .scene_folder import SceneFolder
 from .table import SCORES
-
-_SURVEY_TASK = "synthetic.blender.linked_files:survey_scene"
 
 
 def prepare_export(source: str, folder: str, options: Options, monitor: Monitor) -> Options:
@@ -102,7 +101,7 @@ def compare(folder: str, options: Options, device: str, monitor: Monitor) -> Opt
 def _survey(scene: Path, monitor: Monitor) -> Options:
     """The files that the scene is made of, itself first. Later runs need not open it again."""
     if scene.suffix.lower() == ".blend":
-        found = Job(bpy_command(), _SURVEY_TASK, {"path": scene}).wait(monitor)
+        found = Job(bpy_command(), Task.SURVEY_SCENE, {"path": scene}).wait(monitor)
     else:
         found = {"files": gltf_files(scene), "gpu": False}
     files = [str(scene), *found["files"]]

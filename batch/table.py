@@ -10,12 +10,12 @@ from typing import Any
 from defusedcsv import csv
 from tabulate import tabulate
 
-from ..backend.core.folders import replacing, write_json
-from ..backend.evaluation import figures
+from ..backend.core.files.atomic import replacing, write_json
+from ..backend.evaluation import score_formats
 
 TABLE_FORMAT = 1
 TABLE_FILES = ("results.csv", "results.json")
-SCORES = tuple(figure.key for figure in figures.SCORES)
+SCORES = tuple(figure.key for figure in score_formats.SCORES)
 _COLUMNS = ("scene", "status", "method", *SCORES, "steps", "training_seconds", "report", "error")
 _NUMBER_FORMATS = {"psnr": ".2f", "steps": ",", "training_seconds": ".1f"}
 _NUMERIC = re.compile(r"[\d .,+-]+(e\d+)?", re.I)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..backend.core.jobs import Job, python_command
+from ..backend.core.jobs.job import Job, python_command
+from ..backend.core.jobs.tasks import Task
 from ..backend.core.monitor import Monitor
 from .batch_file import Entry, Options
 
@@ -17,13 +18,13 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True)
 class Step:
-    task: str  # a function in `steps`
+    task: Task
     arguments: dict[str, Any]
     device: str = "cpu"  # "auto" takes a GPU if there is one, and "cuda" needs one
     cpus: int | None = None  # to reserve on a cluster; None is automatic
 
     def start(self) -> Job:
-        return Job(python_command(sys.executable), f"batch.steps:{self.task}", self.arguments)
+        return Job(python_command(sys.executable), self.task, self.arguments)
 
 
 class Workers:

@@ -14,7 +14,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.images import write_depth, write_png
+from nerflab.backend.imaging.images import write_depth, write_png
 from nerflab.blender_nerf.importers import Target
 from nerflab.blender_nerf.importers.views import ListedView, import_views
 

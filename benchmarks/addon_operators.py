@@ -20,6 +20,8 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+from nerflab.backend.core.jobs.tasks import Task
+
 ADDON = "bl_ext.user_default.nerflab"
 ORDER = "NERFLAB_BENCHMARK_ORDER"
 
@@ -66,7 +68,7 @@ class Stopwatch:
 
     def ticks(self, until=lambda activity: False):
         """The seconds of each call of the timer."""
-        activities = addon("blender_nerf.activity")
+        activities = addon("blender_nerf.operators.activity")
         while (activity := activities.running()) and not until(activity):
             seconds, pause = self.turn(activities._tick)
             assert not activity.failed, activity.message
@@ -88,10 +90,10 @@ class Stopwatch:
 
 def press_everything(watch, state, order):
     if order.wheels:
-        addon("blender_nerf.preferences").current().wheel_folder = order.wheels
+        addon("blender_nerf.common.preferences").current().wheel_folder = order.wheels
         watch.press("set_up")
     else:
-        addon("blender_nerf.preferences").current().python_path = order.python
+        addon("blender_nerf.common.preferences").current().python_path = order.python
     for name in ("doctor", "copy_message", "estimate", "dismiss", "export", "check_dataset"):
         watch.press(name)
     for name in ("open_finding", "import_cameras", "train", "continue_training", "improve"):
@@ -138,7 +140,7 @@ def measure(order):
         order.side
     ] * 2
     bpy.ops.ed.undo_push()
-    watch.call("Planning the overlay", addon("blender_nerf.overlay").prepare_and_replan)
+    watch.call("Planning the overlay", addon("blender_nerf.ui.overlay").prepare_and_replan)
     press_everything(watch, state, order)
     lines = [f"Blender {bpy.app.version_string}, {order.views} views of {order.side} px", ""]
     lines += watch.table()
@@ -149,7 +151,7 @@ def measure(order):
 
 
 def main():
-    from nerflab.backend.core.jobs import Job
+    from nerflab.backend.core.jobs.job import Job
     from nerflab.synthetic.launch import bpy_command
 
     sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
@@ -166,7 +168,7 @@ def main():
         if not order.scene:
             order.scene = f"{folder}/demo.blend"
             demo = {"name": "demo", "path": order.scene}
-            Job(bpy_command(), "synthetic.blender.scenes:save_scene", demo).wait()
+            Job(bpy_command(), Task.SAVE_SCENE, demo).wait()
         order.folder, order.archive, order.python = folder, str(build(Path(folder))), sys.executable
         start = [sys.executable, "-P"]
         if order.blender:

@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from nerflab.backend.core import view_files
-from nerflab.backend.core.jobs import Job, python_command
+from nerflab.backend.core.jobs import view_protocol
+from nerflab.backend.core.jobs.job import Job, python_command
+from nerflab.backend.core.jobs.tasks import Task
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
 
@@ -20,7 +21,7 @@ SIDE_PX = 1200
 def wait_for_frame(job, folder, serial, sharp):
     while True:
         job.poll()
-        frame = view_files.take_frame(folder, 0)
+        frame = view_protocol.take_frame(folder, 0)
         if frame and frame.serial == serial and (frame.sharp or not sharp):
             return time.perf_counter()
         time.sleep(0.002)
@@ -32,12 +33,12 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         arguments = {"run": run.folder, "folder": folder}
-        job = Job(python_command(sys.executable), "backend.view_server:serve_views", arguments)
+        job = Job(python_command(sys.executable), Task.SERVE_VIEWS, arguments)
         for serial, view in enumerate(read_dataset(run.dataset).splits["train"][:21], start=1):
             camera = view.camera.resized(SIDE_PX, SIDE_PX).to_json()
             request = {"camera": camera, "crop": None, "kind": "colour"}
             asked = time.perf_counter()
-            view_files.send_request(folder, 0, serial, request)
+            view_protocol.send_request(folder, 0, serial, request)
             first.append(wait_for_frame(job, folder, serial, sharp=False) - asked)
             if serial % 2:
                 sharp.append(wait_for_frame(job, folder, serial, sharp=True) - asked)

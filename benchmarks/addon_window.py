@@ -29,7 +29,8 @@ def timed(function):
         finally:
             calls.append(time.perf_counter() - started)
     return wrapper
-Activity, Viewport = addon('activity').Activity, addon('viewport').Viewport
+Activity = addon('operators.activity').Activity
+Viewport = addon('engine.viewport').Viewport
 Activity.advance, Viewport.refresh = timed(Activity.advance), timed(Viewport.refresh)
 draw = Viewport.draw
 def draw_and_note(self, region):

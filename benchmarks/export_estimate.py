@@ -11,7 +11,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from nerflab import api
-from nerflab.backend.core.jobs import Job
+from nerflab.backend.core.jobs.job import Job
+from nerflab.backend.core.jobs.tasks import Task
 from nerflab.synthetic.launch import bpy_command
 from nerflab.synthetic.scene_exports import SCENE_EXPORTS
 
@@ -25,7 +26,7 @@ def compare(name, options, folder):
     scene = Path(name)
     if name in SCENE_EXPORTS:
         scene, options = folder / "scene.blend", asdict(SCENE_EXPORTS[name]) | options
-        task = "synthetic.blender.scenes:save_scene"
+        task = Task.SAVE_SCENE
         Job(bpy_command(), task, {"name": name, "path": scene}).wait()
     estimate, estimating = timed(api.estimate, scene, **options)
     _, seconds = timed(api.export, scene, folder / "dataset", **options)

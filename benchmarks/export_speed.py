@@ -20,7 +20,7 @@ def build(folder, triangles):
     import bpy
     from nerflab.synthetic.blender.lighting import add_studio_light
     from nerflab.synthetic.blender.loading import start_empty
-    from nerflab.synthetic.blender.modelling import plain
+    from nerflab.synthetic.blender.scenes.modelling import plain
 
     start_empty()
     around = round(triangles**0.5)
@@ -46,7 +46,7 @@ def knobbly_ball(grid):
 
 
 def settings_for(views, side, samples):
-    from nerflab.synthetic.settings import ExportSettings
+    from nerflab.synthetic.export_settings import ExportSettings
 
     return ExportSettings(
         train_views=views, val_views=0, test_views=0, resolution=(side, side), samples=samples
@@ -56,7 +56,7 @@ def settings_for(views, side, samples):
 def plain_loop(folder, views, side, samples):
     import bpy
     from nerflab.synthetic.blender.cameras import add_camera, aim
-    from nerflab.synthetic.blender.planning import plan_views
+    from nerflab.synthetic.blender.view_planning import plan_views
 
     bpy.ops.wm.open_mainfile(filepath=str(folder / "scene.blend"))
     scene = bpy.context.scene

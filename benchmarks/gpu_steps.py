@@ -17,33 +17,33 @@ from typing import Any
 import numpy as np
 import torch
 from nerflab import api
+from nerflab.backend.compute import cuda, gpu_memory
+from nerflab.backend.compute.launch import Device, Kernel, Launch, map_tensors
+from nerflab.backend.compute.workload import ITEM_ACCESSES, SLOW_CARD_MULTIPROCESSORS
 from nerflab.backend.core.camera import Camera
 from nerflab.backend.core.dataset import View
-from nerflab.backend.core.folders import write_json
-from nerflab.backend.core.method import IMAGE_BASED_METHODS, Frame, Method
+from nerflab.backend.core.files.atomic import write_json
+from nerflab.backend.core.method_table import IMAGE_BASED_METHODS, Frame, Method
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
-from nerflab.backend.core.spreading import some_of
-from nerflab.backend.evaluation.metrics import on_white, psnr
-from nerflab.backend.ibr.lightfield.layers import Layers
-from nerflab.backend.ibr.lightfield.refocusing import fourier_slices, shift_and_add
-from nerflab.backend.ibr.lightfield.rendering import LightField
-from nerflab.backend.ibr.lumigraph import Lumigraph
-from nerflab.backend.images import load_rgba8, write_depth, write_png
-from nerflab.backend.kernels import cuda, memory
-from nerflab.backend.kernels.launch import Device, Kernel, Launch, map_tensors
-from nerflab.backend.kernels.poses import pose_slopes
-from nerflab.backend.kernels.workload import ITEM_ACCESSES, SLOW_CARD_MULTIPROCESSORS
-from nerflab.backend.methods import open_image_based, open_method
-from nerflab.backend.nerf.agreement import TOLERANCE, require_agreement
-from nerflab.backend.nerf.budget import Budget
-from nerflab.backend.nerf.checkpoint import load_field, save_field
-from nerflab.backend.nerf.devices import choose_device
-from nerflab.backend.nerf.field import Field
-from nerflab.backend.nerf.photos import Photos
-from nerflab.backend.nerf.recipe import Recipe
-from nerflab.backend.nerf.trainer import Trainer
-from nerflab.backend.nerf.warmup import compile_kernels
+from nerflab.backend.core.spacing import some_of
+from nerflab.backend.imaging.images import load_rgba8, write_depth, write_png
+from nerflab.backend.imaging.metrics import on_white, psnr
+from nerflab.backend.methods.device_choice import choose_device
+from nerflab.backend.methods.fast.checkpoint import load_field, save_field
+from nerflab.backend.methods.fast.config import Config
+from nerflab.backend.methods.fast.device_check import TOLERANCE, require_agreement
+from nerflab.backend.methods.fast.field import Field
+from nerflab.backend.methods.fast.kernels.pose_gradients import pose_backward
+from nerflab.backend.methods.fast.trainer import FastTrainer
+from nerflab.backend.methods.fast.warmup import compile_kernels
+from nerflab.backend.methods.lightfield.layers import Layers
+from nerflab.backend.methods.lightfield.light_field import LightField
+from nerflab.backend.methods.lightfield.refocusing import fourier_slices, shift_and_add
+from nerflab.backend.methods.registry import open_image_based, open_method
+from nerflab.backend.methods.warping.lumigraph import Lumigraph
+from nerflab.backend.training.interface import Budget
+from nerflab.backend.training.training_images import TrainingImages
 
 DATASET, SCRATCH, DEVICE = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 ON_GPU = DEVICE == "cuda"
@@ -80,8 +80,11 @@ def small(views: Sequence[View], count: int) -> list[View]:
 def trained(
     device: Device, views: Sequence[View], refine_poses: bool = False, steps: int = STEPS
 ) -> Field:
-    photos, recipe = Photos.load(device, views, True), Recipe(batch=4096 if ON_GPU else 1024)
-    trainer = Trainer(device, photos, Budget(0, steps), 0, None, refine_poses, recipe)
+    images, config = (
+        TrainingImages.load(device, views, True),
+        Config(batch=4096 if ON_GPU else 1024),
+    )
+    trainer = FastTrainer(device, images, Budget(0, steps), 0, None, refine_poses, config)
     for _ in trainer.steps():
         pass
     return trainer.field
@@ -173,7 +176,7 @@ class Lockstep(Device):
             self.launches[kernel] += 1
             count = self.launches[kernel]
             # A new field is uniform, so its differences in space are only rounding.
-            is_due = count.bit_count() == 1 and (kernel is not pose_slopes or count > 16)
+            is_due = count.bit_count() == 1 and (kernel is not pose_backward or count > 16)
             is_due &= ON_GPU or not self.written[kernel]
             if is_due and stop > start:
                 # Every simulated thread is a Python thread.
@@ -300,7 +303,7 @@ def heavy_work() -> Iterator[str]:
 
 def measure_memory() -> None:
     """PyTorch is made to refuse what is over the limit, less what the driver takes for code."""
-    limit_gb = memory.limit_bytes() / 1e9 - 0.2
+    limit_gb = gpu_memory.limit_bytes() / 1e9 - 0.2
     if ON_GPU:
         total_gb = torch.cuda.get_device_properties(0).total_memory / 1e9
         torch.cuda.set_per_process_memory_fraction(min(limit_gb / total_gb, 1.0))
@@ -353,11 +356,11 @@ def measure_launches() -> None:
 
 def measure_threads() -> None:
     views = read_dataset(DATASET).splits["train"]
-    photos = Photos.load(Device(), views if ON_GPU else small(views, VIEWS), False)
+    images = TrainingImages.load(Device(), views if ON_GPU else small(views, VIEWS), False)
     compile_kernels(Device())
     for threads in (count for count in (1, 2, 4, 8, 16) if count <= (os.cpu_count() or 1)):
         budget = Budget(5 if ON_GPU else 1)
-        for _ in Trainer(Device(threads), photos, budget, 0).steps():
+        for _ in FastTrainer(Device(threads), images, budget, 0).steps():
             pass
         print(f"{threads} threads: {budget.rays / budget.seconds / 1e6:.2f} million rays/s")
 

@@ -15,11 +15,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from nerflab.backend.core.closeness import Poses
 from nerflab.backend.core.readers import read_dataset
-from nerflab.backend.evaluation.metrics import on_white, psnr
-from nerflab.backend.images import load_rgba8
-from nerflab.backend.methods import open_image_based
+from nerflab.backend.core.spacing import PoseIndex
+from nerflab.backend.imaging.images import load_rgba8
+from nerflab.backend.imaging.metrics import on_white, psnr
+from nerflab.backend.methods.registry import open_image_based
 
 
 def timed(function, *arguments):
@@ -56,7 +56,7 @@ def main():
     options = parser.parse_args()
     for path in options.datasets:
         splits = read_dataset(path).splits
-        order = Poses([view.camera for view in splits["train"]]).most_varied_first()
+        order = PoseIndex([view.camera for view in splits["train"]]).most_varied_first()
         train = [splits["train"][index] for index in itertools.islice(order, options.train_views)]
         for name in options.methods.split(","):
             figures = measure(name, train, splits["test"][: options.views], options.device)

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import numpy as np
 from nerflab.backend.core.dataset import Dataset
-from nerflab.backend.core.light_field_settings import KERNELS, LightFieldSettings
 from nerflab.backend.core.readers import read_dataset
-from nerflab.backend.evaluation.metrics import on_white, psnr
-from nerflab.backend.ibr.lightfield.study import study_light_field
-from nerflab.backend.images import load_rgba8, to_bytes
-from nerflab.backend.methods import open_image_based
+from nerflab.backend.core.settings.commands import KERNELS, LightFieldSettings
+from nerflab.backend.imaging.images import load_rgba8, to_bytes
+from nerflab.backend.imaging.metrics import on_white, psnr
+from nerflab.backend.methods.lightfield.study import study_light_field
+from nerflab.backend.methods.registry import open_image_based
 
 LARGE_SIDE = 17
 VIEWS_TRIED = 12

@@ -9,15 +9,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 from nerflab import api
-from nerflab.backend.core.jobs import Job
+from nerflab.backend.core.jobs.job import Job
+from nerflab.backend.core.jobs.tasks import Task
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
-from nerflab.backend.evaluation import metrics
-from nerflab.backend.images import load_rgba8
-from nerflab.backend.methods import open_method
+from nerflab.backend.imaging import metrics
+from nerflab.backend.imaging.images import load_rgba8
+from nerflab.backend.methods.registry import open_method
+from nerflab.synthetic.export_settings import ExportSettings
 from nerflab.synthetic.launch import bpy_command
 from nerflab.synthetic.scene_exports import SCENE_EXPORTS
-from nerflab.synthetic.settings import ExportSettings
 
 
 def export(scene, folder, views, seed, options):
@@ -58,7 +59,7 @@ def main():
     if not scene.suffix:
         scene = options.folder / f"{options.scene}.blend"
         arguments = {"name": options.scene, "path": scene}
-        Job(bpy_command(), "synthetic.blender.scenes:save_scene", arguments).wait()
+        Job(bpy_command(), Task.SAVE_SCENE, arguments).wait()
     # An export keeps its test views away from its own training views, which would be unfair here.
     tests = read_dataset(export(scene, options.folder / "tests", 32, 1000, options)).splits["train"]
     count, rows = options.views, []

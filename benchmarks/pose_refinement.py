@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from nerflab.backend.core.folders import write_json
+from nerflab.backend.core.files.atomic import write_json
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
 from training import score, train

@@ -11,11 +11,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from nerflab.backend.core.folders import write_json
+from nerflab.backend.core.files.atomic import write_json
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
-from nerflab.backend.images import load_depth, load_rgba8, write_depth, write_png
-from nerflab.backend.nerf.warmup import warm_up
+from nerflab.backend.imaging.images import load_depth, load_rgba8, write_depth, write_png
+from nerflab.backend.methods.fast.warmup import warm_up
 from PIL import Image
 from training import train
 

@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 
 from nerflab import api
-from nerflab.backend.core.jobs import Job
+from nerflab.backend.core.jobs.job import Job
+from nerflab.backend.core.jobs.tasks import Task
 from nerflab.synthetic.launch import bpy_command
 
 
@@ -68,9 +69,7 @@ def main():
     scene, folder = options.scene.absolute(), options.folder.absolute()
     if not scene.suffix:
         name, scene = scene.name, folder / f"{scene.name}.blend"
-        Job(
-            bpy_command(), "synthetic.blender.scenes:save_scene", {"name": name, "path": scene}
-        ).wait()
+        Job(bpy_command(), Task.SAVE_SCENE, {"name": name, "path": scene}).wait()
     export = {"resolution": (options.side,) * 2, "samples": options.samples, "val_views": 2}
     api.export(scene, folder / "grid", rig="grid", train_views=25, test_views=2, **export)
     api.doctor()  # loads PyTorch and the kernels

@@ -19,14 +19,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 from nerflab import api
+from nerflab.backend.core.jobs.tasks import Task
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
-from nerflab.backend.evaluation import metrics
-from nerflab.backend.images import load_depth, load_rgba8, to_bytes
-from nerflab.backend.methods import open_method
-from nerflab.backend.nerf.agreement import require_agreement
-from nerflab.backend.nerf.devices import choose_device
-from nerflab.backend.nerf.warmup import warm_up
+from nerflab.backend.imaging import metrics
+from nerflab.backend.imaging.images import load_depth, load_rgba8, to_bytes
+from nerflab.backend.methods.device_choice import choose_device
+from nerflab.backend.methods.fast.device_check import require_agreement
+from nerflab.backend.methods.fast.warmup import warm_up
+from nerflab.backend.methods.registry import open_method
 
 COLUMNS = {
     "dataset": ("Dataset", "{}"),
@@ -100,7 +101,7 @@ def plot(rows, path):
 
 
 def built_in_datasets(folder):
-    from nerflab.backend.core.jobs import Job
+    from nerflab.backend.core.jobs.job import Job
     from nerflab.synthetic.launch import bpy_command
     from nerflab.synthetic.scene_exports import SCENE_EXPORTS
 
@@ -108,7 +109,7 @@ def built_in_datasets(folder):
         if not (folder / name / "transforms_train.json").exists():
             scene = folder / f"{name}.blend"
             arguments = {"name": name, "path": scene}
-            Job(bpy_command(), "synthetic.blender.scenes:save_scene", arguments).wait()
+            Job(bpy_command(), Task.SAVE_SCENE, arguments).wait()
             api.export(scene, folder / name, **asdict(settings))
         yield folder / name
 

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 from nerflab.backend.core.camera import look_at
 from nerflab.backend.core.readers import read_dataset
-from nerflab.backend.images import write_png
-from nerflab.backend.verification.verdict import verify_dataset
+from nerflab.backend.imaging.images import write_png
+from nerflab.backend.poses.verification.verdict import verify_dataset
 from scipy.spatial.transform import Rotation
 
 

@@ -9,22 +9,15 @@ from types import ModuleType
 
 def _parts() -> list[ModuleType]:
     """In the order of registration. Each may have `CLASSES`, `HANDLERS`, `start` and `stop`."""
-    from . import (
-        activity,
-        chain_buttons,
-        connection,
-        engine,
-        operators,
-        overlay,
-        panels,
-        preferences,
-        properties,
-        thumbnails,
-    )
+    from .common import thumbnails
+    from .engine import connection, render_engine
+    from .operators import activity, background, instant
+    from .properties import scene_properties
+    from .ui import backend_panel, overlay, panels
 
     return [
-        *(preferences, properties, thumbnails, connection, activity),
-        *(chain_buttons, operators, engine, overlay, panels),
+        *(backend_panel, scene_properties, thumbnails, connection, activity),
+        *(background, instant, render_engine, overlay, panels),
     ]
 
 

@@ -10,9 +10,9 @@ from ..backend.core.errors import NerfLabError
 from ..backend.core.monitor import SILENT, Monitor
 from ..synthetic.blender.loading import open_scene
 from . import register
-from .activity import Activity
-from .chains.comparing import list_earlier_comparison
-from .chains.results import import_results
+from .operators.activity import Activity
+from .operators.chains.compare import list_earlier_comparison
+from .operators.chains.import_results import import_results
 
 
 def add_results(blend: str, monitor: Monitor = SILENT) -> None:

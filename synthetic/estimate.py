@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .export_settings import MAX_VIEWS, ExportSettings
 from .plan import Plan
-from .sampling import LAYER_COUNTS, DepthRange, Layout
-from .settings import MAX_VIEWS, ExportSettings
+from .sampling_bound import LAYER_COUNTS, DepthRange, Layout
 
 _LISTING_BYTES_PER_VIEW = 2000  # in the transforms files, the COLMAP model and the record
 _LEAST_DISPARITY_PX_PER_REACH = 0.01  # a flat scene seen head on has only rounding errors

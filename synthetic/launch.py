@@ -12,12 +12,13 @@ from typing import Any
 
 from ..backend.core.camera import Camera
 from ..backend.core.errors import NerfLabError
-from ..backend.core.jobs import Job, blender_command, python_command
+from ..backend.core.jobs.job import Job, blender_command, python_command
+from ..backend.core.jobs.tasks import Task
 from ..backend.core.monitor import SILENT, Monitor
-from .intent import announce, read_intent
-from .orders import Order, adding_order, estimate_order, export_order
+from .export_settings import ExportSettings
+from .pending_export import announce, read_pending
 from .record import RECORD_FILE, settings_for
-from .settings import ExportSettings
+from .requests import Request, adding_request, estimate_request, export_request
 
 SCENE_SUFFIXES = (".blend", ".gltf", ".glb")
 
@@ -45,13 +46,13 @@ def export_file(
     """Renders a scene file into a dataset folder. `options` holds only the settings given."""
     out = out.absolute()
     settings = settings_for(out, options)
-    command, order = _worker_for(scene), export_order(out, settings)
+    command, request = _worker_for(scene), export_request(out, settings)
     # Shards rely on the record alone, since one that withdrew could pull the folder from the rest.
     if not (settings.shard or (out / RECORD_FILE).exists()):
-        if settings.resume and not read_intent(out):
+        if settings.resume and not read_pending(out):
             monitor.note(f"{out} holds no export to resume, so one begins with the settings given.")
-        order["announced"] = announce(out, settings)
-    return _run(command, scene, order, monitor)
+        request["announced"] = announce(out, settings)
+    return _run(command, scene, request, monitor)
 
 
 def add_views(
@@ -63,14 +64,14 @@ def add_views(
     device: str = ExportSettings.device,
 ) -> dict[str, Any]:
     """Renders more training views, whose cameras are in the dataset's coordinates."""
-    return _run(_worker_for(scene), scene, adding_order(dataset, cameras, device), monitor)
+    return _run(_worker_for(scene), scene, adding_request(dataset, cameras, device), monitor)
 
 
 def estimate_file(
     scene: Path, settings: ExportSettings, monitor: Monitor = SILENT
 ) -> dict[str, Any]:
     """The camera spacing, views, disk space and time that a scene needs."""
-    return _run(_worker_for(scene), scene, estimate_order(settings), monitor)
+    return _run(_worker_for(scene), scene, estimate_request(settings), monitor)
 
 
 def _worker_for(scene: Path) -> list[str]:
@@ -81,6 +82,6 @@ def _worker_for(scene: Path) -> list[str]:
     return bpy_command()
 
 
-def _run(command: list[str], scene: Path, order: Order, monitor: Monitor) -> dict[str, Any]:
-    arguments = {"path": scene.absolute(), "order": order}
-    return dict(Job(command, "synthetic.blender.tasks:on_file", arguments).wait(monitor))
+def _run(command: list[str], scene: Path, request: Request, monitor: Monitor) -> dict[str, Any]:
+    arguments = {"path": scene.absolute(), "request": request}
+    return dict(Job(command, Task.ON_FILE, arguments).wait(monitor))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backend.core.camera import Camera, Floats
 from ..backend.core.dataset import SPLITS
-from .settings import MAX_SIDE_PX, MIN_SIDE_PX
+from .export_settings import MAX_SIDE_PX, MIN_SIDE_PX
 
 _MILLIMETRE = 1e-3
 LARGEST_16_BIT = 65_535

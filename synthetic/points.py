@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backend.core.camera import Camera, Floats
-from ..backend.core.folders import replacing
+from ..backend.core.files.atomic import replacing
 from .plan import Plan
 
 POINTS_FILE = "points3d.ply"

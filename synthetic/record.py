@@ -11,10 +11,10 @@ from typing import Any
 
 from ..backend.core.dataset import DATASET_FORMAT
 from ..backend.core.errors import NerfLabError
-from ..backend.core.folders import read_json, write_json
-from .intent import read_intent
+from ..backend.core.files.atomic import read_json, write_json
+from .export_settings import ExportSettings
+from .pending_export import read_pending
 from .plan import Shot
-from .settings import ExportSettings
 
 # In a subfolder, because instant-ngp takes every JSON file at the root for cameras.
 RECORD_FILE = "nerflab/export.json"
@@ -101,7 +101,7 @@ def settings_for(out: Path, given: Mapping[str, Any]) -> ExportSettings:
         return ExportSettings.from_options(given)
     record = read_record(out)
     if record is None:
-        return ExportSettings.from_options({**read_intent(out), **given})
+        return ExportSettings.from_options({**read_pending(out), **given})
     record.require_settings(given, out)
     own_poses = str(out / RECORD_FILE) if record.settings.get("rig") == "file" else ""
     poses = given.get("poses") or own_poses

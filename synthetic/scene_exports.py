@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .settings import ExportSettings
+from .export_settings import ExportSettings
 
 OBJECT_SCENES = ("demo", "texture", "thin", "metal", "glass", "cabinet")
 LANDMARK_COLLECTION = "Landmark"

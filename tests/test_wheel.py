@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ("backend", "batch", "blender_nerf", "synthetic")
+FOLDERS = ("backend", "batch", "blender_nerf", "commands", "synthetic")
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +38,9 @@ def test_the_installed_wheel_runs_the_loop_outside_the_checkout(wheel, tmp_path)
     install = ["pip", "install", "--no-deps", "--no-index", "--target", site, wheel]
     subprocess.run([sys.executable, "-m", *install], check=True, capture_output=True, cwd=tmp_path)
     script = (
-        "import json, pathlib; from nerflab import demo;"
-        "result = demo.run_demo(pathlib.Path('out').resolve(), side_px=48, train_views=12,"
-        " samples=2, seconds=3);"
-        "print(json.dumps({'file': demo.__file__, **result}))"
+        "import json; from nerflab import api; api._DEMO_SECONDS = 3;"
+        "api._DEMO_EXPORT |= {'resolution': (48, 48), 'train_views': 12, 'samples': 2};"
+        "print(json.dumps({'file': api.__file__, **api.demo('out')}))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script],

@@ -53,7 +53,7 @@ class Tour:
 
     def wait_for_sharp_field(self):
         time.sleep(2)
-        self.window.wait_until("not addon('connection').awaited")
+        self.window.wait_until("not addon('engine.connection').awaited")
 
     def set_up(self):
         window = self.window
@@ -81,10 +81,11 @@ class Tour:
         self.toggle(DATASET)
         view = "viewport().spaces.active.region_3d"
         self.window.ask(f"{view}.view_distance = 12; {view}.view_location = (1, 2, 1.2)\nNone")
-        self.window.wait_until("len(addon('overlay').sketch.lines) == 4")
+        self.window.wait_until("len(addon('ui.overlay').sketch.lines) == 4")
         for views in (8, 30):
             self.window.ask(f"{STATE}.export.train_views = {views}\nNone")
-            self.window.wait_until(f"len(addon('overlay').sketch.lines['train']) == {views} * 16")
+            lines = "addon('ui.overlay').sketch.lines['train']"
+            self.window.wait_until(f"len({lines}) == {views} * 16")
         self.click_near_end(DATASET, 34)
         self.finish("Estimate")
         self.click(DATASET, RIGHT_X)
@@ -167,14 +168,14 @@ None""")
         self.shoot("uncertainty")
         window.ask(f"{STATE}.method = 'layers'\nNone")
         self.wait_for_sharp_field()
-        assert "grid" in window.ask("addon('connection').failure(bpy.context.scene)")
+        assert "grid" in window.ask("addon('engine.connection').failure(bpy.context.scene)")
         self.click(RENDER, RIGHT_X, 57)
         window.xdotool("key", "w")  # for Warp
         self.wait_for_sharp_field()
         assert window.ask(f"{STATE}.method") == "warp"
         self.key("KP_5")
         self.wait_for_sharp_field()
-        assert not window.ask("addon('connection').failure(bpy.context.scene)")
+        assert not window.ask("addon('engine.connection').failure(bpy.context.scene)")
 
     def light_field(self):
         self.window.ask(f"""

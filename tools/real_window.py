@@ -54,7 +54,7 @@ class Window:
 
     def finish(self):
         """Waits for the running job, and returns its closing message."""
-        self.wait_until("not addon('activity').running()", 1800)
+        self.wait_until("not addon('operators.activity').running()", 1800)
         time.sleep(0.5)
         return self.ask("latest().message")
 
@@ -65,7 +65,8 @@ class Window:
         time.sleep(1)
 
     def use_this_python(self):
-        self.ask(f"addon('preferences').current().python_path = {sys.executable!r}\nNone")
+        chosen = "addon('common.preferences').current()"
+        self.ask(f"{chosen}.python_path = {sys.executable!r}\nNone")
 
     def open_demo_scene(self, views, side_px, seconds):
         path = str(self.folder / "demo.blend")

@@ -20,7 +20,7 @@ def addon(name):
 
 
 def latest():
-    return addon("activity").Activity.latest
+    return addon("operators.activity").Activity.latest
 
 
 def viewport():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class Camera:
             fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y,
         )  # fmt: skip
 
-    def scaled(self, factor: float) -> Camera:
+    def scaled(self, factor: float | Fraction) -> Camera:
         return self.resized(*(max(round(n * factor), 1) for n in (self.width, self.height)))
 
     def fitted(self, longest_side: int) -> Camera:
@@ -158,5 +159,5 @@ def focus_of(cameras: Sequence[Camera]) -> Floats:
     # Parallel axes meet nowhere, so a weak prior puts it a few camera spreads ahead.
     ahead = np.mean([camera.forward for camera in cameras], axis=0)
     guess = positions.mean(axis=0) + ahead * (3 * np.ptp(positions, axis=0).max() or 1)
-    pull = np.einsum("nij,nj->i", across, positions - guess) / len(cameras)
-    return guess + np.linalg.solve(across.mean(axis=0) + 1e-3 * np.eye(3), pull)
+    offset = np.einsum("nij,nj->i", across, positions - guess) / len(cameras)
+    return guess + np.linalg.solve(across.mean(axis=0) + 1e-3 * np.eye(3), offset)

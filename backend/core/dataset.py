@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,10 +34,9 @@ class Dataset:
 
     def downscaled(self, factor: int) -> Dataset:
         """Images are loaded at their camera's size."""
-
-        def smaller(view: View) -> View:
-            size = (max(round(n / factor), 1) for n in (view.camera.width, view.camera.height))
-            return replace(view, camera=view.camera.resized(*size))
-
-        splits = {name: [smaller(view) for view in views] for name, views in self.splits.items()}
+        scale = Fraction(1, factor)  # exact, since a float could round a size the other way
+        splits = {
+            name: [replace(view, camera=view.camera.scaled(scale)) for view in views]
+            for name, views in self.splits.items()
+        }
         return replace(self, splits=splits)

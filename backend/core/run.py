@@ -9,8 +9,8 @@ from typing import Any
 
 from .dataset import Dataset
 from .errors import NerfLabError
-from .folders import read_json, write_json
-from .method import IMAGE_BASED_METHODS
+from .files.atomic import read_json, write_json
+from .method_table import IMAGE_BASED_METHODS
 
 RUN_FORMAT = 1
 RECORD_FILE = "run.json"

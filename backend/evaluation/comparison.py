@@ -11,15 +11,16 @@ from pathlib import Path
 from statistics import fmean
 
 from ..core.dataset import View
-from ..core.folders import locked, remove_file, remove_partial_files
-from ..core.method import Method
+from ..core.files.atomic import remove_file, remove_partial_files
+from ..core.files.folders import check_output, claim_output, locked
+from ..core.method_table import Method
 from ..core.monitor import SILENT, Monitor
-from ..core.outputs import check_output, claim_output
 from ..core.run import SCORES_FILE, Run
-from ..images import read_rgba8
-from . import metrics, perceptual
+from ..imaging import metrics
+from ..imaging.images import read_rgba8
+from . import perceptual
 from .contenders import Contender, choose_contenders, shared_views
-from .figures import SCORES
+from .score_formats import SCORES
 from .scoring import FRAME_TIME, SETUP_TIME, Record, Scorer, score_method
 from .summaries import FILES, summary_lines, write_summaries
 
@@ -82,12 +83,9 @@ def _renamed_if_taken(view: View) -> View:
 
 
 def _hardware(contenders: Sequence[Contender], device: str) -> str:
-    from ..nerf.devices import choose_device, torch_device
+    from ..methods.device_choice import choose_device, device_for
 
-    used = (
-        torch_device(device).type if each.method == "classic" else choose_device(device).name
-        for each in contenders
-    )
+    used = (device_for(each.method, device).hardware for each in contenders)
     cpu = f"{choose_device('cpu').threads} CPU threads"
     names = {"cpu": cpu, "cuda": "an NVIDIA GPU", "mps": "an Apple GPU"}
     return " and ".join(names[each] for each in dict.fromkeys(used))

@@ -13,13 +13,11 @@ import numpy as np
 
 from ..core.dataset import Dataset, View
 from ..core.errors import NerfLabError
-from ..core.method import IMAGE_BASED_METHODS
+from ..core.method_table import IMAGE_BASED_METHODS
 from ..core.run import Run
-from ..images import load_rgba8
-from .metrics import on_white, psnr
+from ..imaging.images import load_rgba8
+from ..imaging.metrics import on_white, psnr
 
-_NEEDS_DEPTH = ("warp", "lumigraph", "layers")
-_USES_DEPTH = (*_NEEDS_DEPTH, "lightfield")  # which only places its focal plane by it
 _AXES = ("seconds", "psnr")  # of a training curve
 _SAME_IMAGE_PSNR = 40.0  # two exports of one view may differ by their sampling noise
 
@@ -40,7 +38,8 @@ class Contender:
     def describe(self) -> dict[str, Any]:
         """Image-based methods that have to borrow the model's depth bear its cost too."""
         run, views = self.run, self.training_views
-        needs_depth = self.image_based in _NEEDS_DEPTH
+        depth = IMAGE_BASED_METHODS[self.image_based].depth if self.image_based else "unused"
+        needs_depth = depth == "needed"
         has_depth = [view.depth_path is not None for view in views]
         needs_model = not self.image_based or (needs_depth and not all(has_depth))
         files: set[Path | None] = {run.model_path} if needs_model else set()
@@ -53,7 +52,7 @@ class Contender:
             "method": self.method,
             # The dataset may have gained views since the model was trained.
             "training_views": len(views if self.image_based else run.checksums or views),
-            "used_depth": (self.image_based in _USES_DEPTH and any(has_depth))
+            "used_depth": (depth != "unused" and any(has_depth))
             or (needs_model and bool(run.statistics.get("used_depth"))),
             "training_seconds": trained_seconds if needs_model else None,
             "size_bytes": sum(path.stat().st_size for path in files if path and path.is_file()),

@@ -13,7 +13,7 @@ from pathlib import Path
 from PIL import Image
 
 from ..core.monitor import Monitor
-from .pictures import HEAT
+from ..imaging.pictures import HEAT
 from .scoring import Record
 
 _SHARP_SIDE_PX, _SHARP_QUALITY = 1280, 90

@@ -28,7 +28,7 @@ class Lpips:
         """The first use downloads VGG-16's ImageNet weights to PyTorch's cache."""
         import torch
 
-        from ..nerf.devices import torch_device
+        from ..compute.devices import torch_device
 
         self._device = torch_device(device)
         try:

@@ -8,12 +8,12 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..core.method import IMAGE_BASED_METHODS, TRAINED_METHODS
+from ..core.method_table import IMAGE_BASED_METHODS, TRAINED_METHODS, summaries
 from ..core.monitor import Monitor
-from .figures import COSTS, SCORES, Figure
+from ..imaging.pictures import FULL_SCALES, HEAT_STOPS
 from .gallery import embed_pictures
-from .pictures import HEAT_STOPS
-from .scoring import FULL_SCALES, Record
+from .score_formats import COSTS, SCORES, Figure
+from .scoring import Record
 
 PAGE_BYTES = 20_000_000  # leaves room under the 25 MB that mail services take
 _BYTES_PER_SLOT = 150  # what names a method's pictures of one view
@@ -38,7 +38,7 @@ def report_html(result: Record, downloads: Mapping[str, str], monitor: Monitor) 
         return environment.get_template("report.html").render(
             protocol=result["protocol"],
             methods=methods,
-            explanations=TRAINED_METHODS | IMAGE_BASED_METHODS,
+            explanations=summaries(TRAINED_METHODS, IMAGE_BASED_METHODS),
             scores=scores,
             costs=costs,
             sizes=list(dict.fromkeys((each["width"], each["height"]) for each in cameras)),

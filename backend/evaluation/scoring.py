@@ -11,16 +11,14 @@ from typing import Any
 
 from ..core.camera import Camera
 from ..core.dataset import View
-from ..core.method import Frame, Method
+from ..core.method_table import Frame, Method
 from ..core.monitor import Monitor
-from ..images import load_depth, load_rgba8, to_bytes, write_png
-from ..rendering import frame_files, render_each, save_frame
-from . import metrics, pictures
+from ..imaging import metrics, pictures
+from ..imaging.frames import frame_files, render_each, save_frame
+from ..imaging.images import load_depth, load_rgba8, to_bytes, write_png
+from ..imaging.pictures import FULL_SCALES
 
 Record = dict[str, Any]
-
-# What white means in each kind of map: fixed, so that the maps of different reports compare.
-FULL_SCALES = {"flip": 1.0, "depth_error": 0.05, "uncertainty": 0.05}
 _TIMED_VIEWS = 5
 _TIMING_SECONDS = 3.0  # each timed view costs one more render, so slow methods get fewer
 

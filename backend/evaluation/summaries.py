@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from ..core.folders import replacing, write_json
+from defusedcsv import csv
+
+from ..core.files.atomic import replacing, write_json
 from ..core.monitor import Monitor
 from ..core.run import SCORES_FILE
-from ..images import read_rgba8, write_png
-from . import pictures, tables
-from .figures import COSTS, SCORES, describe
+from ..imaging import pictures
+from ..imaging.images import read_rgba8, write_png
 from .report import report_html
+from .score_formats import COSTS, SCORES, describe
 from .scoring import Record
 
 FILES = {
@@ -41,7 +45,7 @@ def summary_lines(result: Record) -> Iterator[str]:
 
 def write_summaries(result: Record, folder: Path, monitor: Monitor) -> None:
     methods = result["methods"]
-    texts = {"csv": tables.methods_csv(methods), "views_csv": tables.views_csv(methods)}
+    texts = {"csv": methods_csv(methods), "views_csv": views_csv(methods)}
     texts["report"] = report_html(result, {FILES[key]: texts[key] for key in texts}, monitor)
     for key, text in texts.items():
         with replacing(folder / FILES[key]) as scratch:
@@ -58,3 +62,25 @@ def _write_overview(method: Record, split: str, folder: Path) -> None:
     if len(ranked) > len(ranks):
         title += ". Best, median and worst view:"
     write_png(folder / FILES["picture"], pictures.overview(title, rows))
+
+
+def methods_csv(methods: Mapping[str, Any]) -> str:
+    keys = [*(figure.key for figure in SCORES + COSTS), "training_views", "used_depth"]
+    rows = ([method["label"], *(method[key] for key in keys)] for method in methods.values())
+    return _csv(["method", *keys], rows)
+
+
+def views_csv(methods: Mapping[str, Any]) -> str:
+    keys = [figure.key for figure in SCORES]
+    rows = (
+        [method["label"], view["name"], *(view[key] for key in keys)]
+        for method in methods.values()
+        for view in method["views"]
+    )
+    return _csv(["method", "view", *keys], rows)
+
+
+def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    return text.getvalue()

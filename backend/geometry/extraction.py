@@ -10,17 +10,17 @@ import numpy as np
 import trimesh
 
 from ..core.camera import Camera
-from ..core.closeness import Poses
 from ..core.errors import NerfLabError
-from ..core.extract_settings import FILES, ExtractSettings
-from ..core.folders import remove_file, replacing
-from ..core.method import Method
+from ..core.files.atomic import remove_file, replacing
+from ..core.files.folders import claim_output
+from ..core.method_table import Method
 from ..core.monitor import SILENT, Monitor
-from ..core.outputs import claim_output
 from ..core.readers import read_dataset
 from ..core.run import Run
-from ..images import Bytes, linear_from_srgb, to_bytes
-from .scans import cameras_around, scan
+from ..core.settings.commands import FILES, ExtractSettings
+from ..core.spacing import PoseIndex
+from ..imaging.images import Bytes, linear_from_srgb, to_bytes
+from .fusion import cameras_around, scan
 from .shapes import Geometry, build_geometry
 
 _PIXELS_PER_VOXEL = 1.75  # across the image, of which the subject fills only a part
@@ -55,7 +55,7 @@ def _choose_cameras(run: Run, method: Method, count: int) -> tuple[list[Camera],
         warning = f"The model was scanned from all around, not from its training cameras: {error}"
         return cameras_around(np.asarray(method.bounds, float), count), [warning]
     cameras = [view.camera for view in views]
-    return [cameras[index] for index in islice(Poses(cameras).most_varied_first(), count)], []
+    return [cameras[index] for index in islice(PoseIndex(cameras).most_varied_first(), count)], []
 
 
 def _write(geometry: Geometry, out: Path) -> dict[str, str]:

@@ -16,9 +16,8 @@ from skimage.measure import marching_cubes
 from ..core.camera import Floats
 from ..core.errors import NerfLabError
 from ..core.monitor import Monitor
-from ..images import Bytes, linear_from_srgb
-from .fusion import TRUNCATION, Grid, cut_to_box, fuse, widened
-from .scans import Scan
+from ..imaging.images import Bytes, linear_from_srgb
+from .fusion import TRUNCATION, Grid, Scan, cut_to_box, fuse, widened
 
 Indices = NDArray[np.int32]
 

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from ..core.camera import Camera, Floats, focus_of, look_at
-from ..core.spreading import farthest_first
+from ..core.spacing import farthest_first
 
 _AIM_TOLERANCE = 0.999  # the cosine between a camera's axis and the way to the focus
 _NEIGHBOURS = 3

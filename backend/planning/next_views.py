@@ -17,11 +17,11 @@ from scipy.ndimage import maximum_filter, uniform_filter
 
 from ..core.camera import Camera, Floats
 from ..core.errors import NerfLabError
-from ..core.method import Frame, Method
+from ..core.method_table import Frame, Method
 from ..core.monitor import SILENT, Monitor
 from ..core.readers import read_dataset
 from ..core.run import Run
-from ..methods import open_method
+from ..methods.registry import open_method
 from .candidates import candidate_cameras
 
 _PROBE_SIDE_PX = 64

@@ -11,7 +11,7 @@ from typing import Any
 import bpy
 
 from ...synthetic.blender.subject import RESULT_MARK
-from ..lasting import lasting
+from ..common.scene_state import lasting
 
 Pauses = Iterator[int | None]  # a number says how many views or kinds are done
 

@@ -13,7 +13,7 @@ import numpy as np
 from mathutils import Matrix, Vector
 
 from ...backend.core.camera import Floats
-from ...backend.core.extract_settings import FILES
+from ...backend.core.settings.commands import FILES
 from ...synthetic.blender.shading import node_tree_of
 from ...synthetic.blender.working_space import rec709_to_working
 from . import Pauses, Target, add_object

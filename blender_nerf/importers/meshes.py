@@ -9,12 +9,16 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backend.core.camera import Floats
+from ...backend.core.camera import Camera, Floats
 
 Indices = NDArray[np.int32]
 
 COLOUR = "Color"
 _CORNERS_PER_PIECE = 150_000
+
+
+_MOST_VERTICES_A_SIDE = 400
+_STEEPEST_SLOPE = 4.0  # depth per unit across: about 76 degrees from facing the camera
 
 
 def coloured_mesh(
@@ -73,3 +77,21 @@ def _edges(faces: Indices, vertex_count: int) -> Generator[None, None, tuple[Ind
         edges.append(np.stack([distinct >> 32, distinct & 0xFFFFFFFF], 1).astype(np.int32))
         yield
     return np.concatenate(edges), corner_edges
+
+
+def relief(camera: Camera, depth: Floats, rgba: Floats) -> tuple[Floats, NDArray[Any], Floats]:
+    """Vertices (V, 3), quads (F, 4) facing the camera, and sRGB colours (V, 3). Rows top-down."""
+    stride = -(-max(depth.shape) // _MOST_VERTICES_A_SIDE)
+    pixels, depth, rgba = (a[::stride, ::stride] for a in (camera.pixel_centres(), depth, rgba))
+    index = np.arange(depth.size).reshape(depth.shape)
+    corners = [index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]]
+    quads = np.stack(corners, -1).reshape(-1, 4)
+    quad_depths = np.where(rgba[..., 3] >= 0.5, depth, 0).ravel()[quads]
+    nearest = quad_depths.min(1)
+    spacing = stride / min(camera.fx, camera.fy) * (1 if camera.orthographic else nearest)
+    steepest = np.abs(quad_depths - np.roll(quad_depths, 1, axis=1)).max(1)
+    quads = quads[(nearest > 0) & (steepest <= _STEEPEST_SLOPE * spacing)]
+    used = np.zeros(depth.size, bool)
+    used[quads] = True
+    vertices = camera.unproject(pixels.reshape(-1, 2)[used], depth.ravel()[used])
+    return vertices, (used.cumsum() - 1)[quads], rgba.reshape(-1, 4)[used, :3]

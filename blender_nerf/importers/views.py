@@ -16,13 +16,12 @@ from mathutils import Matrix
 
 from ...backend.core.camera import Camera, Floats
 from ...synthetic.blender.cameras import set_lens
-from ..lasting import lasting
-from ..origin import moved, scale_of
-from ..pixels import pixels_of
+from ..common.dataset_transform import moved, scale_of
+from ..common.pixels import pixels_of
+from ..common.scene_state import lasting
 from . import Pauses, Target, add_object
 from .geometry import unlit_material
-from .meshes import coloured_mesh
-from .relief import relief
+from .meshes import coloured_mesh, relief
 
 _VIEW_MARK = "nerflab_view"  # on a camera object: its `Camera`, as JSON
 _STAMP_MARK = "nerflab_image_stamp"

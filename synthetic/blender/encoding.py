@@ -12,7 +12,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
-from ...backend.core.jobs import Job
+from ...backend.core.jobs.job import Job
+from ...backend.core.jobs.tasks import Task
 from ...backend.core.monitor import Monitor
 from ..launch import bpy_command
 from ..plan import Shot
@@ -39,7 +40,7 @@ class Encoder(Monitor):
                 "folder": self._scratch.name,
                 "stems": self._stems,
             }
-            self._job = Job(bpy_command(), "synthetic.blender.encoding:encode_views", arguments)
+            self._job = Job(bpy_command(), Task.ENCODE_VIEWS, arguments)
 
     def take(self, scene: Any) -> None:
         scratch = Path(self._scratch.name, str(self._taken))

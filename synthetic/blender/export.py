@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,19 @@ import numpy as np
 
 from ...backend.core.dataset import TRAIN_FILE
 from ...backend.core.errors import NerfLabError
+from ...backend.core.files.atomic import remove_partial_files
 from ...backend.core.monitor import Monitor
-from ..folder import claimed, in_turn, join, require_usable
+from ..colmap_model import MODEL_FOLDER, write_colmap
+from ..dataset_folder import OWN_FOLDER, claimed, in_turn, join, require_usable
+from ..export_settings import ExportSettings, Shard
 from ..plan import Plan, Shot
-from ..points import Points, sampled_views
+from ..points import MOST_POINTS, Points, sample_points, sampled_views, write_points
 from ..record import RECORD_FILE, Record, read_record
-from ..settings import ExportSettings
-from ..shards import Shard
-from ..transforms import read_shots, view_files
+from ..transforms_files import COLOUR, DEPTH, NORMAL, read_shots, view_files, write_transforms
 from .cycles_preferences import Preferences
-from .finishing import write_camera_files
-from .rendering import render_missing
-from .studio import prepare_studio
+from .image_files import read_image
+from .prepared_scene import PreparedScene, prepare_scene
+from .view_rendering import render_missing
 
 
 def export_open(
@@ -36,8 +38,8 @@ def export_open(
     earlier = read_record(out)
     own_poses = Path(settings.poses) == out / RECORD_FILE
     recorded = recorded_views(out, earlier) if earlier and own_poses else []
-    studio = prepare_studio(context, settings, source, recorded, preferences=preferences)
-    record, notes = studio.record(earlier), studio.notes
+    prepared = prepare_scene(context, settings, source, recorded, preferences=preferences)
+    record, notes = prepared.record(earlier), prepared.notes
     shard = Shard.parse(settings.shard) if settings.shard else Shard()
     monitor.raise_if_stopped()
     require_usable(out, settings.joins)
@@ -45,16 +47,16 @@ def export_open(
         with in_turn(out, monitor):
             require_usable(out, settings.joins)  # another export may have come and gone
             record = join(out, record)
-        plan = studio.plan.extended(record.added_views)
-        studio = replace(studio, plan=plan, hdr_in_rec709=record.hdr_in_rec709)
+        plan = prepared.plan.extended(record.added_views)
+        prepared = replace(prepared, plan=plan, hdr_in_rec709=record.hdr_in_rec709)
         for note in notes:
             monitor.note(note)
-        rendered = render_missing(studio, out, shard.share(plan.shots), monitor)
+        rendered = render_missing(prepared, out, shard.share(plan.shots), monitor)
         with in_turn(out, monitor):
             missing = sum(
                 not all(map(Path.is_file, view_files(out, s, settings))) for s in plan.shots
             )
-            points = None if missing else write_camera_files(studio, out)
+            points = None if missing else write_camera_files(prepared, out)
     if points is not None and settings.placed:
         for note in _blocked_view_notes(plan, points):
             notes.append(note)
@@ -68,7 +70,7 @@ def export_open(
         "resolution": [plan.shots[0].camera.width, plan.shots[0].camera.height],
         "bounds": plan.to_dataset(plan.bounds).tolist(),
         "points": 0 if points is None else len(points),
-        **studio.report(notes),
+        **prepared.report(notes),
     }
 
 
@@ -94,3 +96,31 @@ def _blocked_view_notes(plan: Plan, points: Points) -> list[str]:
         f"{len(blocked)} of {len(checked)} views checked show no surface of the subject, such as "
         f"{plan.shots[min(blocked)].stem}. If something is in the way, turn on isolate."
     ]
+
+
+def write_camera_files(prepared: PreparedScene, out: Path) -> Points:
+    """Every view is in `out`, and no other job can be writing these files."""
+    for folder in (out, out / MODEL_FOLDER, out / OWN_FOLDER):
+        remove_partial_files(folder)
+    plan, colour = prepared.plan, prepared.context.scene.view_settings.view_transform
+    points = _gather_points(out, plan)
+    write_points(out, points)
+    write_colmap(out, plan, points)
+    write_transforms(out, plan, prepared.settings, colour)
+    return points
+
+
+def _gather_points(out: Path, plan: Plan) -> Points:
+    """From the files, so that a resumed export gives the same cloud as an unbroken one."""
+    numbers = sampled_views(plan)
+
+    def sample(number: int) -> Points:
+        shot = plan.shots[number]
+        rgba, depth, normal = (
+            read_image(out / f"{shot.stem}{suffix}")[0] for suffix in (COLOUR, DEPTH, NORMAL)
+        )
+        camera, count = plan.dataset_camera(shot), MOST_POINTS // len(numbers)
+        return sample_points(number, camera, rgba, depth[..., 0], normal, count)
+
+    with ThreadPoolExecutor(2) as pool:
+        return np.concatenate(list(pool.map(sample, numbers)))

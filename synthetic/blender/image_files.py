@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backend.core.errors import NerfLabError
-from ...backend.core.folders import replacing
+from ...backend.core.files.atomic import replacing
 
 bpy.utils.expose_bundled_modules()
 import OpenImageIO as oiio  # noqa: E402 (the bpy module hides it until asked)

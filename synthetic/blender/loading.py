@@ -8,7 +8,9 @@ from typing import Any
 import bpy
 
 from ...backend.core.errors import NerfLabError
+from ...backend.core.monitor import SILENT, Monitor
 from .caches import caches_redirected
+from .render_device import wants_gpu
 from .subject import imported_results
 
 _OLDEST_BLENDER = (4, 5)
@@ -66,3 +68,15 @@ def evaluate_as_rendered(scene: Any, view_layer: Any) -> None:
     for camera in [each for each in scene.objects if each.type == "CAMERA"]:
         if scene.collection not in camera.users_collection:
             scene.collection.objects.link(camera)
+
+
+def survey_scene(path: str, monitor: Monitor = SILENT) -> dict[str, Any]:
+    """Its textures, libraries and caches, and whether Cycles would look for a GPU."""
+    open_scene(Path(path))
+    files = dict.fromkeys(bpy.utils.blend_paths(absolute=True))
+    # Most files link Blender's own brushes, which lie elsewhere on each machine.
+    bundled = Path(bpy.utils.system_resource("DATAFILES")).resolve()
+    return {
+        "files": [file for file in files if not Path(file).resolve().is_relative_to(bundled)],
+        "gpu": wants_gpu(bpy.context.scene),
+    }

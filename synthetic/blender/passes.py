@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from ...backend.core.errors import NerfLabError
 from ..plan import LARGEST_16_BIT
-from ..transforms import COLOUR, DEPTH, HDR, INTEGER_DEPTH, NORMAL, OBJECTS
+from ..transforms_files import COLOUR, DEPTH, HDR, INTEGER_DEPTH, NORMAL, OBJECTS
 from .image_files import read_image, write_image
 from .subject import SURFACE_TYPES
 from .working_space import converted

@@ -1,26 +1,31 @@
-"""Small renders that tell a scene's depth range, and what its views will cost."""
+"""Works out what an export needs, from small renders that tell the depth range and the cost."""
 
 from __future__ import annotations
 
 import math
+import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ...backend.core.errors import NerfLabError
 from ...backend.core.monitor import Monitor
-from ...backend.core.spreading import some_of
-from ..estimate import Costs
+from ...backend.core.spacing import some_of
+from ..estimate import Costs, describe_needs
+from ..export_settings import MAX_AUTOMATIC_SAMPLES, MIN_SIDE_PX, ExportSettings
 from ..plan import Shot
-from ..sampling import DepthRange
-from ..settings import MAX_AUTOMATIC_SAMPLES, MIN_SIDE_PX
-from ..transforms import DEPTH, view_files
+from ..points import BYTES_PER_POINT, MOST_POINTS, sampled_views
+from ..sampling_bound import DepthRange
+from ..transforms_files import DEPTH, view_files
+from .cycles_preferences import Preferences
 from .image_files import read_image
 from .passes import capture
-from .preparation import sample_count
-from .rendering import Renderer
-from .studio import Studio
+from .prepared_scene import PreparedScene, prepare_scene
+from .render_settings import sample_count
+from .view_rendering import Renderer
 
 _DEPTH_VIEWS, _DEPTH_SIDE_PX = 12, 128
 _STRIPS, _FEWEST_STRIPS = 16, 4
@@ -33,15 +38,15 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 class Prober:
     """Renders as the export would, into a scratch folder."""
 
-    def __init__(self, studio: Studio, scratch: Path, monitor: Monitor) -> None:
-        self._studio, self._scratch, self._monitor = studio, scratch, monitor
-        self._renderer = Renderer(studio, monitor)
-        self._owner, self._setting = sample_count(studio.context.scene)
+    def __init__(self, prepared: PreparedScene, scratch: Path, monitor: Monitor) -> None:
+        self._prepared, self._scratch, self._monitor = prepared, scratch, monitor
+        self._renderer = Renderer(prepared, monitor)
+        self._owner, self._setting = sample_count(prepared.context.scene)
         self._samples = getattr(self._owner, self._setting)
 
     def depth_ranges(self) -> list[DepthRange]:
         """Of some training views, in scene units. Those that show no surface are left out."""
-        plan, ranges = self._studio.plan, []
+        plan, ranges = self._prepared.plan, []
         training = [shot for shot in plan.shots if shot.split == "train"]
         chosen = some_of(len(training), _DEPTH_VIEWS)
         for shot in self._monitor.each([training[i] for i in chosen], "Measuring depth"):
@@ -51,7 +56,7 @@ class Prober:
             self._render(replace(shot, camera=camera.resized(*size)), samples=1)
             depth = self._depth(shot) / plan.scale
             if depth.any():
-                sky = self._studio.settings.background == "world" and not depth.all()
+                sky = self._prepared.settings.background == "world" and not depth.all()
                 near, far = float(depth[depth > 0].min()), math.inf if sky else float(depth.max())
                 ranges.append(DepthRange(max(camera.fx, camera.fy), near, far))
         return ranges
@@ -62,7 +67,7 @@ class Prober:
         Strips of views at their true resolution take as long, and compress as well, as the rest;
         shrunken views would not. A tiny render gives the part that does not grow with size.
         """
-        shots, samples = self._studio.plan.shots, min(self._samples, MAX_AUTOMATIC_SAMPLES)
+        shots, samples = self._prepared.plan.shots, min(self._samples, MAX_AUTOMATIC_SAMPLES)
         blank = _cropped(shots[0], MIN_SIDE_PX, MIN_SIDE_PX, 0, 0)
         fixed = np.median([self._render(blank, samples) for _ in range(_BLANKS)], axis=0)
         extras, covered, began = [], [], time.monotonic()
@@ -86,9 +91,9 @@ class Prober:
         began = time.perf_counter()
         self._renderer.render(shot)
         rendered = time.perf_counter()
-        capture(self._studio.context.scene, self._scratch / "capture")
+        capture(self._prepared.context.scene, self._scratch / "capture")
         self._renderer.writer.write(self._scratch / "capture", self._scratch / shot.stem)
-        files = view_files(self._scratch, shot, self._studio.settings)
+        files = view_files(self._scratch, shot, self._prepared.settings)
         size = sum(path.stat().st_size for path in files)
         return np.array([rendered - began, time.perf_counter() - rendered, size])
 
@@ -115,3 +120,32 @@ def _cropped(shot: Shot, width: int, height: int, left: int, top: int) -> Shot:
     camera = shot.camera
     part = replace(camera, width=width, height=height, cx=camera.cx - left, cy=camera.cy - top)
     return replace(shot, camera=part)
+
+
+def estimate_open(
+    context: Any,
+    settings: ExportSettings,
+    monitor: Monitor,
+    source: str,
+    preferences: Preferences | None = None,
+) -> dict[str, Any]:
+    began = time.monotonic()
+    prepared = prepare_scene(context, settings, source, preferences=preferences)
+    for note in prepared.notes:
+        monitor.note(note)
+    plan = prepared.plan
+    with tempfile.TemporaryDirectory(prefix="nerflab-", ignore_cleanup_errors=True) as scratch:
+        prober = Prober(prepared, Path(scratch), monitor)
+        ranges = prober.depth_ranges()
+        # Loading the scene and these small renders take about as long as an export's two ends.
+        fixed_seconds = time.monotonic() - began
+        if not ranges:
+            raise NerfLabError(
+                f"The training cameras see no surface of {source}, so there is no depth to go by. "
+                "Change the rig or the subject."
+            )
+        per_view, covered = prober.costs()
+    sampled = [plan.shots[number].camera for number in sampled_views(plan)]
+    points = min(MOST_POINTS, covered * sum(camera.width * camera.height for camera in sampled))
+    fixed = Costs(fixed_seconds, points * BYTES_PER_POINT)
+    return describe_needs(plan, settings, ranges, per_view, fixed) | prepared.report(prepared.notes)

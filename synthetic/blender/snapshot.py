@@ -13,10 +13,11 @@ import numpy as np
 
 from ...backend.core.camera import Camera
 from ...backend.core.errors import NerfLabError
-from ...backend.core.jobs import Job
+from ...backend.core.jobs.job import Job
+from ...backend.core.jobs.tasks import Task
+from ..export_settings import ExportSettings
 from ..launch import bpy_command
-from ..orders import Order, adding_order, estimate_order, export_order
-from ..settings import ExportSettings
+from ..requests import Request, adding_request, estimate_request, export_request
 from .cycles_preferences import live_preferences
 from .loading import open_scene
 from .working_space import working_space
@@ -29,8 +30,7 @@ class _SnapshotJob(Job):
 
     def __init__(self, snapshot: tempfile.TemporaryDirectory[str], **arguments: Any) -> None:
         self._snapshot = snapshot
-        task = "synthetic.blender.tasks:on_snapshot"
-        super().__init__(bpy_command(), task, {"folder": snapshot.name, **arguments})
+        super().__init__(bpy_command(), Task.ON_SNAPSHOT, {"folder": snapshot.name, **arguments})
 
     def kill(self) -> None:
         super().kill()
@@ -38,24 +38,24 @@ class _SnapshotJob(Job):
 
 
 def start_export(context: Any, out: Path, settings: ExportSettings) -> Job:
-    return _start(context, export_order(out, _with_absolute_poses(settings)))
+    return _start(context, export_request(out, _with_absolute_poses(settings)))
 
 
 def start_estimate(context: Any, settings: ExportSettings) -> Job:
-    return _start(context, estimate_order(_with_absolute_poses(settings)))
+    return _start(context, estimate_request(_with_absolute_poses(settings)))
 
 
 def start_adding_views(
     context: Any, dataset: Path, cameras: Sequence[Camera], device: str = ExportSettings.device
 ) -> Job:
-    return _start(context, adding_order(dataset, cameras, device))
+    return _start(context, adding_request(dataset, cameras, device))
 
 
 def _with_absolute_poses(settings: ExportSettings) -> ExportSettings:
     return replace(settings, poses=settings.poses and bpy.path.abspath(settings.poses))
 
 
-def _start(context: Any, order: Order) -> Job:
+def _start(context: Any, request: Request) -> Job:
     """On the scene as it is now, with its unsaved edits, selection and preferences."""
     snapshot = tempfile.TemporaryDirectory(prefix="nerflab-", ignore_cleanup_errors=True)
     path = Path(snapshot.name, _SCENE_FILE)
@@ -77,7 +77,7 @@ def _start(context: Any, order: Order) -> Job:
         scene=context.scene.name,
         view_layer=context.view_layer.name,
         painted=[image.name for image in painted],
-        order=order | {"preferences": live_preferences()},
+        request=request | {"preferences": live_preferences()},
     )
 
 

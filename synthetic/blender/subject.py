@@ -10,7 +10,7 @@ import numpy as np
 
 from ...backend.core.camera import Floats
 from ...backend.core.errors import NerfLabError
-from ..settings import ExportSettings
+from ..export_settings import ExportSettings
 
 # Text, curves, surfaces and metaballs reach the dependency graph as mesh instances.
 GEOMETRY_TYPES = {"MESH", "CURVES", "POINTCLOUD", "VOLUME", "GREASEPENCIL"}

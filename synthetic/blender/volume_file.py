@@ -9,7 +9,7 @@ import bpy
 import numpy as np
 
 from ...backend.core.errors import NerfLabError
-from ...backend.core.folders import replacing
+from ...backend.core.files.atomic import replacing
 from ...backend.core.monitor import SILENT, Monitor
 
 _SLAB = 32  # voxels along X that are made dense at a time

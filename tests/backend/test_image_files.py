@@ -7,7 +7,7 @@ from nerflab.backend.core.camera import Camera
 from nerflab.backend.core.dataset import View
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.core.readers.image_headers import image_size
-from nerflab.backend.images import load_depth, load_rgba8, write_depth, write_png
+from nerflab.backend.imaging.images import load_depth, load_rgba8, write_depth, write_png
 from PIL import EpsImagePlugin, Image
 
 CAMERA = Camera(6, 4, 5, 5, 3, 2, np.eye(4))

@@ -8,7 +8,8 @@ import bpy
 import pytest
 from nerflab import api
 from nerflab.backend.core.errors import CancelledError
-from nerflab.backend.core.folders import locked
+from nerflab.backend.core.files.folders import locked
+from nerflab.backend.core.jobs.tasks import resolve
 from nerflab.batch import steps
 from nerflab.batch.pipeline import LOCK_FILE
 from nerflab.batch.workers import Workers
@@ -32,7 +33,7 @@ class Listener(api.Monitor):
 @pytest.fixture
 def batch(tmp_path, monkeypatch):
     def in_process(self, step, monitor):
-        return getattr(steps, step.task)(**step.arguments, monitor=monitor)
+        return resolve(step.task)(**step.arguments, monitor=monitor)
 
     def run(settings="", stop_at=None, folder=tmp_path / "project"):
         (folder / "batch.toml").write_text(

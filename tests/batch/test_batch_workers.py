@@ -16,7 +16,7 @@ import platformdirs
 import psutil
 import pytest
 from nerflab import api
-from nerflab.backend.core.jobs import LAUNCHER
+from nerflab.backend.core.jobs.job import LAUNCHER
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and /proc")
 

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import threading
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,11 +11,12 @@ import bpy
 import nerflab
 import numpy as np
 import pytest
-from nerflab.backend.core.method import Frame
+from nerflab.backend.core.jobs.tasks import resolve
+from nerflab.backend.core.method_table import Frame
 from nerflab.backend.core.monitor import Monitor
 from nerflab.backend.core.run import Run
-from nerflab.backend.view_server import ViewServer
-from nerflab.blender_nerf.activity import Activity
+from nerflab.backend.serving.view_server import ViewServer
+from nerflab.blender_nerf.operators.activity import Activity
 
 
 class Ball:
@@ -60,9 +60,7 @@ def quick_scene(scene, monkeypatch):
     """Backend tasks run in this process, so that PyTorch loads once. Exports are tiny."""
 
     def backend(activity, task, **arguments):
-        module, name = task.split(":")
-        function = getattr(import_module(f"nerflab.{module}"), name)
-        result = as_sent(function(**as_sent(arguments), monitor=activity))
+        result = as_sent(resolve(task)(**as_sent(arguments), monitor=activity))
         return SimpleNamespace(result=result, finished=True, poll=lambda _: True, kill=lambda: None)
 
     def as_sent(value):
@@ -102,7 +100,7 @@ def ball_scene(scene, ball, tmp_path, monkeypatch):
             self.stop_requested = True
             self.thread.join()
 
-    monkeypatch.setattr("nerflab.blender_nerf.view_client.Job", ServerThread)
+    monkeypatch.setattr("nerflab.blender_nerf.engine.view_client.Job", ServerThread)
     run = Run(tmp_path / "run", tmp_path / "dataset", {"method": "fast"}, (8, 8))
     run.bounds = ball.bounds.tolist()
     run.save()

@@ -19,11 +19,13 @@ bpy.ops.extensions.package_install_files(
     filepath=archive, repo="user_default", enable_on_install=True
 )
 ADDON = "bl_ext.user_default.nerflab.blender_nerf"
-activities, chains = (import_module(f"{ADDON}.{name}") for name in ("activity", "chains.training"))
+activities, chains = (
+    import_module(f"{ADDON}.{name}") for name in ("operators.activity", "operators.chains.train")
+)
 ops, scene = bpy.ops.nerflab, bpy.context.scene
 state = scene.nerflab
 if wheels := os.environ.get("NERFLAB_TEST_WHEELS"):
-    preferences = import_module(f"{ADDON}.preferences")
+    preferences = import_module(f"{ADDON}.common.preferences")
     preferences.current().wheel_folder, preferences.current().build = wheels, "cpu"
     ops.set_up()
     assert Path(preferences.backend_command()[0]).is_relative_to(os.environ["XDG_DATA_HOME"])

@@ -7,14 +7,16 @@ from pathlib import Path
 
 import bpy
 import pytest
-from nerflab.blender_nerf import preferences, reports
+from nerflab.blender_nerf.common import preferences
+from nerflab.blender_nerf.operators import reports
+from nerflab.blender_nerf.ui.backend_panel import Preferences
 
 ops = bpy.ops.nerflab
 
 
 def test_a_blend_cannot_choose_the_interpreter(scene, tmp_path):
     command = preferences.backend_command()
-    for name in preferences.Preferences.__annotations__:
+    for name in Preferences.__annotations__:
         assert name not in scene.nerflab.bl_rna.properties
         scene[name] = scene.nerflab[name] = str(tmp_path / "program")
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "stranger.blend"))

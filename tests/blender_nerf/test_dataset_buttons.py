@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from mathutils import Matrix
 from nerflab.backend.core.run import Run
-from nerflab.blender_nerf.activity import Activity
+from nerflab.blender_nerf.operators.activity import Activity
 
 ops = bpy.ops.nerflab
 

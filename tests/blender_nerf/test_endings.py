@@ -9,17 +9,16 @@ import bpy
 import nerflab
 import psutil
 import pytest
-from nerflab.blender_nerf.activity import Activity, running
-from nerflab.blender_nerf.chains import datasets
+from nerflab.blender_nerf.operators.activity import Activity, running
 
 pytestmark = pytest.mark.windows
 
 
 def start_export(scene, until_rendering=False):
-    export = scene.nerflab.export
-    export.resolution, export.samples, export.train_views = (16, 16), 1, 30
+    settings = scene.nerflab.export
+    settings.resolution, settings.samples, settings.train_views = (16, 16), 1, 30
     before = set(psutil.Process().children())
-    activity = Activity("Export", scene, datasets.export)
+    activity = Activity("Export", scene, export.export)
     assert activity.advance()
     (worker,) = set(psutil.Process().children()) - before
     while until_rendering and activity.stage != "Rendering":
@@ -75,10 +74,10 @@ def test_a_worker_does_not_outlive_a_blender_that_crashes(tmp_path):
     script = f"""
 import os, bpy, psutil, nerflab
 nerflab.register()
-from nerflab.blender_nerf import activity
-from nerflab.blender_nerf.chains import datasets
+from nerflab.blender_nerf.operators import activity
+from nerflab.blender_nerf.operators.chains import export
 bpy.context.scene.nerflab.output_path = {str(tmp_path)!r}
-activity.Activity("Export", bpy.context.scene, datasets.export).advance()
+activity.Activity("Export", bpy.context.scene, export.export).advance()
 print(psutil.Process().children()[0].pid, flush=True)
 os._exit(1)
 """

@@ -21,10 +21,7 @@ def archive(tmp_path_factory):
 
 def test_the_zip_holds_the_product_and_nothing_else(archive):
     sources = [*ROOT.glob("*.py")]
-    packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"][
-        "packages"
-    ]
-    for package in {name.split(".")[1] for name in packages if "." in name}:
+    for package in ("backend", "batch", "blender_nerf", "commands", "synthetic"):
         files = (path for path in (ROOT / package).rglob("*") if path.is_file())
         sources += (path for path in files if path.parent.name != "__pycache__")
     assert any(path.parent.name == "page" for path in sources), "the report's templates"

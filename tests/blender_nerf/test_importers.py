@@ -4,14 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.images import write_depth, write_png
+from nerflab.backend.imaging.images import write_depth, write_png
+from nerflab.blender_nerf.common.pixels import pixels_of, plot, read_pixels
+from nerflab.blender_nerf.engine.field_placement import scene_camera
 from nerflab.blender_nerf.importers import Target
 from nerflab.blender_nerf.importers.geometry import import_geometry
-from nerflab.blender_nerf.importers.meshes import coloured_mesh
-from nerflab.blender_nerf.importers.relief import relief
+from nerflab.blender_nerf.importers.meshes import coloured_mesh, relief
 from nerflab.blender_nerf.importers.views import ListedView, import_views
-from nerflab.blender_nerf.pixels import pixels_of, plot, read_pixels
-from nerflab.blender_nerf.projections import scene_camera
 from nerflab.synthetic.blender.volume_file import write_vdb
 
 CAMERA = Camera(48, 64, 90, 90, 22, 35, look_at(np.array([3.0, 1, 2]), np.array([0.3, 0, 0.5])))

@@ -7,10 +7,14 @@ from pathlib import Path
 import bpy
 import numpy as np
 import pytest
-from nerflab.backend.core.train_settings import TrainSettings
-from nerflab.blender_nerf import chain_buttons, operators, overlay, paths, preferences, properties
-from nerflab.blender_nerf.setting_groups import export_settings, read_settings
-from nerflab.synthetic.settings import ExportSettings
+from nerflab.backend.core.settings.train import TrainSettings
+from nerflab.blender_nerf.common import preferences, scene_state
+from nerflab.blender_nerf.operators import background, instant
+from nerflab.blender_nerf.properties import scene_properties
+from nerflab.blender_nerf.properties.setting_groups import export_settings, read_settings
+from nerflab.blender_nerf.ui import overlay
+from nerflab.blender_nerf.ui.backend_panel import Preferences
+from nerflab.synthetic.export_settings import ExportSettings
 
 
 def test_untouched_properties_are_the_settings_defaults(scene):
@@ -45,16 +49,14 @@ print("Loaded:", *sys.modules)
 nerflab.unregister()
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "nerflab.blender_nerf.panels" in ran.stdout, ran.stderr
+    assert "nerflab.blender_nerf.ui.panels" in ran.stdout, ran.stderr
     assert not any(f".{name}" in ran.stdout for name in ("chains", "readers", "synthetic.blender"))
 
 
 def test_every_control_has_a_tooltip(scene):
-    for group in (*properties.CLASSES, preferences.Preferences):
+    for group in (*scene_properties.CLASSES, Preferences):
         assert all(group.bl_rna.properties[name].description for name in group.__annotations__)
-    assert all(
-        len(each.bl_description) > 20 for each in (*chain_buttons.CLASSES, *operators.CLASSES)
-    )
+    assert all(len(each.bl_description) > 20 for each in (*background.CLASSES, *instant.CLASSES))
 
 
 @pytest.mark.parametrize(
@@ -96,9 +98,9 @@ def test_the_backend_is_this_python_unless_the_preferences_name_another(scene, m
 
 def test_output_goes_beside_a_saved_file_and_otherwise_to_the_home_folder(scene, tmp_path):
     scene.nerflab.property_unset("output_path")
-    assert paths.output_folder(scene) == Path.home() / "nerflab"
+    assert scene_state.output_folder(scene) == Path.home() / "nerflab"
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "a.blend"))
-    assert paths.output_folder(scene) == tmp_path.resolve() / "nerflab"
+    assert scene_state.output_folder(scene) == tmp_path.resolve() / "nerflab"
 
 
 def test_the_overlay_follows_the_settings_and_the_scene(scene):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.core.run import Run
-from nerflab.blender_nerf.activity import Activity
-from nerflab.blender_nerf.chains.results import import_results
-from nerflab.blender_nerf.pixels import pixels_of, read_pixels
+from nerflab.blender_nerf.common.pixels import pixels_of, read_pixels
+from nerflab.blender_nerf.operators.activity import Activity
+from nerflab.blender_nerf.operators.chains.import_results import import_results
 
 ops = bpy.ops.nerflab
 

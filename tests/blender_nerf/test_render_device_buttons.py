@@ -5,7 +5,7 @@ from pathlib import Path
 
 import bpy
 import pytest
-from nerflab.blender_nerf.activity import Activity
+from nerflab.blender_nerf.operators.activity import Activity
 from nerflab.synthetic.blender.cycles_preferences import adopt, live_preferences
 
 ops = bpy.ops.nerflab

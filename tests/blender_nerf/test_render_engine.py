@@ -6,8 +6,8 @@ import bpy
 import numpy as np
 import OpenEXR
 import pytest
-from nerflab.backend.core.folders import write_json
-from nerflab.blender_nerf.projections import behind, camera_from_projection
+from nerflab.backend.core.files.atomic import write_json
+from nerflab.blender_nerf.engine.field_placement import behind, camera_from_projection
 from PIL import Image
 
 

@@ -8,8 +8,8 @@ import zipfile
 import bpy
 import pytest
 from nerflab.backend.core.environment import packages, prerequisites
-from nerflab.backend.core.folders import locked
-from nerflab.blender_nerf import preferences
+from nerflab.backend.core.files.folders import locked
+from nerflab.blender_nerf.common import preferences
 
 pytestmark = pytest.mark.windows
 

@@ -3,8 +3,8 @@ import time
 import numpy as np
 import pytest
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.core.view_files import send_request, take_frame
-from nerflab.backend.view_server import ViewServer, linear_premultiplied
+from nerflab.backend.core.jobs.view_protocol import send_request, take_frame
+from nerflab.backend.serving.view_server import ViewServer, linear_premultiplied
 
 CAMERA = Camera(400, 300, 500, 500, 190, 160, look_at(np.array([4.0, 1, 2]), np.zeros(3)))
 
@@ -46,7 +46,7 @@ def test_the_heat_map_is_brighter_where_the_field_is_less_sure(ball, tmp_path):
 
 
 def test_a_new_request_replaces_only_its_own_channels_work(ball, tmp_path, monkeypatch):
-    monkeypatch.setattr("nerflab.backend.view_server._REST_SECONDS", 0)
+    monkeypatch.setattr("nerflab.backend.serving.view_server._REST_SECONDS", 0)
     server = ViewServer(ball, tmp_path)
     for channel in (1, 2, 11):
         ask(tmp_path, channel, channel, "colour")

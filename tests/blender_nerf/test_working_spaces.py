@@ -7,11 +7,11 @@ import bpy
 import numpy as np
 import pytest
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.images import write_depth, write_png
+from nerflab.backend.imaging.images import write_depth, write_png
+from nerflab.blender_nerf.common.pixels import pixels_of, read_pixels
 from nerflab.blender_nerf.importers import Target
 from nerflab.blender_nerf.importers.geometry import import_geometry
 from nerflab.blender_nerf.importers.views import ListedView, import_views
-from nerflab.blender_nerf.pixels import pixels_of, read_pixels
 from nerflab.synthetic.blender.volume_file import write_vdb
 from PIL import Image
 
@@ -49,7 +49,7 @@ def test_f12(ball_scene, ball, tmp_path, space):
 def test_the_viewport_follows_a_change_of_space(ball_scene, ball, monkeypatch):
     """There is no window to draw in, so this takes the pixels on their way to the texture."""
     from mathutils import Color, Matrix
-    from nerflab.blender_nerf import viewport
+    from nerflab.blender_nerf.engine import viewport
 
     uploads = []
     types = SimpleNamespace(

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 from nerflab import api
-from nerflab.backend.core.method import Frame
+from nerflab.backend.core.method_table import Frame
 from nerflab.backend.core.run import Run
-from nerflab.backend.geometry.scans import cameras_around
-from nerflab.backend.images import write_depth, write_png
+from nerflab.backend.geometry.fusion import cameras_around
+from nerflab.backend.imaging.images import write_depth, write_png
 
 
 class Ball:

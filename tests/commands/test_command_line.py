@@ -5,7 +5,8 @@ import sys
 
 import pytest
 from nerflab import api
-from nerflab.__main__ import build_parser, main
+from nerflab.__main__ import main
+from nerflab.commands.parser import build_parser
 from PIL import Image
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from nerflab import api
 from nerflab.backend.core.errors import CancelledError, NerfLabError
-from nerflab.backend.core.folders import locked
+from nerflab.backend.core.files.folders import locked
 from nerflab.backend.evaluation import scoring
-from nerflab.backend.evaluation.metrics import on_white
-from nerflab.backend.images import read_rgba8, write_png
+from nerflab.backend.imaging.images import read_rgba8, write_png
+from nerflab.backend.imaging.metrics import on_white
 
 
 def files_in(folder):
@@ -133,7 +133,7 @@ def test_runs_may_differ_in_their_training_views(run, add_run, dataset, tmp_path
 
 
 def test_an_unsuitable_method_costs_no_render_and_no_report(run, ball, monkeypatch):
-    from nerflab.backend.methods import open_method
+    from nerflab.backend.methods.registry import open_method
 
     api.compare(run)
     before = (run / "compare/test/report.html").read_bytes()

@@ -8,11 +8,11 @@ import trimesh
 from nerflab import api
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.backend.core.method import Frame
+from nerflab.backend.core.method_table import Frame
 from nerflab.backend.core.monitor import SILENT
-from nerflab.backend.geometry.scans import scan
+from nerflab.backend.geometry.fusion import scan
 from nerflab.backend.geometry.shapes import build_geometry
-from nerflab.backend.images import read_rgba8
+from nerflab.backend.imaging.images import read_rgba8
 from nerflab.synthetic import launch
 from scipy.ndimage import center_of_mass
 

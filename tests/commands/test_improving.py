@@ -1,8 +1,9 @@
 import pytest
 from nerflab import api
-from nerflab.backend.core.jobs import Job
+from nerflab.backend.core.jobs.job import Job
+from nerflab.backend.core.jobs.tasks import Task
 from nerflab.backend.core.run import Run
-from nerflab.backend.images import _read_values
+from nerflab.backend.imaging.images import _read_values
 from nerflab.backend.planning.next_views import plan_next_views
 from nerflab.synthetic.launch import bpy_command
 from PIL import Image
@@ -12,9 +13,7 @@ from PIL import Image
 def sparse_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cabinet")
     scene, dataset, run = folder / "cabinet.blend", folder / "dataset", folder / "run"
-    Job(
-        bpy_command(), "synthetic.blender.scenes:save_scene", {"name": "cabinet", "path": scene}
-    ).wait()
+    Job(bpy_command(), Task.SAVE_SCENE, {"name": "cabinet", "path": scene}).wait()
     api.export(
         scene, dataset, resolution=(48, 48), samples=8, train_views=5, val_views=0, test_views=6
     )

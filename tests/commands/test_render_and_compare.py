@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import OpenEXR
 import pytest
+import torch
 from nerflab import api
 from nerflab.backend.core.camera import Camera
 from nerflab.backend.core.errors import CancelledError, NerfLabError
@@ -99,3 +100,13 @@ def test_without_flip_a_comparison_has_every_other_score(run, monkeypatch):
     assert (scored["psnr"], scored["ssim"]) == (with_flip["psnr"], with_flip["ssim"])
     assert not any("FLIP" in line for line in result["lines"])
     assert not (run / "compare/test/maps/flip").exists()
+
+
+def test_a_gpu_that_runs_out_of_memory_is_named(run, ball, tmp_path, monkeypatch):
+    def render(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(ball, "render", render)
+    for command in (api.compare, lambda run: api.extract(run, tmp_path / "out")):
+        with pytest.raises(api.NerfLabError, match="GPU ran out of memory"):
+            command(run)

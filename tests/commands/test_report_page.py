@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from nerflab import api
 from nerflab.backend.evaluation import report
-from nerflab.backend.images import read_rgba8
+from nerflab.backend.imaging.images import read_rgba8
 from PIL import Image
 
 pytest.importorskip("playwright")

@@ -3,7 +3,7 @@ import pytest
 import trimesh
 from nerflab import api
 from nerflab.__main__ import main
-from nerflab.backend.evaluation.pairs import score_pair
+from nerflab.backend.serving.renders import score_pair
 
 
 def test_train_compare_and_extract(dataset, ball, tmp_path, capfd):

@@ -1,7 +1,7 @@
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.synthetic import launch
-from nerflab.synthetic.settings import ExportSettings
+from nerflab.synthetic.export_settings import ExportSettings
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from nerflab.synthetic import rigs
-from nerflab.synthetic.sampling import Layout
+from nerflab.synthetic.sampling_bound import Layout
 
 
 def positions(shape, count):

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.synthetic.settings import ExportSettings
-from nerflab.synthetic.shards import Shard
+from nerflab.synthetic.export_settings import ExportSettings, Shard
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

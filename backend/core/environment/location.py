@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import NerfLabError
-from ..folders import read_json, write_json
-from ..jobs import NO_WINDOW, python_command
+from ..files.atomic import read_json, write_json
+from ..files.user_folders import data_folder
+from ..jobs.job import NO_WINDOW, python_command
 from . import packages
-
-_DATA_FOLDERS = {"win32": "AppData/Local", "darwin": "Library/Application Support"}
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,7 @@ class Environment:
 
         Blender's folder for an extension's files is too deep for Windows' limit on paths.
         """
-        data = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA")
-        parent = parent or Path(
-            data or Path.home() / _DATA_FOLDERS.get(sys.platform, ".local/share")
-        )
-        return cls(parent / "nerflab" / "env{}{}".format(*sys.version_info))
+        return cls((parent or data_folder()) / "nerflab" / "env{}{}".format(*sys.version_info))
 
     @property
     def python(self) -> Path:

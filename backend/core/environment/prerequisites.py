@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import NerfLabError
-from ..jobs import NO_WINDOW
+from ..jobs.job import NO_WINDOW
 
 # tools/pin_versions.py proves that the pins have wheels within these limits.
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")

@@ -10,8 +10,8 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 from ..errors import NerfLabError
-from ..folders import move
-from ..user_cache import cache_path
+from ..files.atomic import move
+from ..files.user_folders import cache_path
 from .files import portable
 from .limits import MAX_UNZIPPED_BYTES, MAX_ZIP_ENTRIES
 

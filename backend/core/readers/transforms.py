@@ -7,7 +7,7 @@ from typing import Any
 
 from ..dataset import DATASET_FORMAT, SPLITS
 from ..errors import NerfLabError
-from ..folders import read_json
+from ..files.atomic import read_json
 from .entries import Entry
 from .files import portable, without_image_suffix
 from .lenses import Fields, Lens, number

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 from nerflab import api
-from nerflab.backend.core import folders
 from nerflab.backend.core.errors import InUseError
-from nerflab.backend.nerf import recorder
-from nerflab.backend.nerf.model_file import read_model, write_model
+from nerflab.backend.core.files import atomic, folders
+from nerflab.backend.core.files.atomic import move, read_json, remove_file, write_json
+from nerflab.backend.training import recorder
+from nerflab.backend.training.model_file import read_model, write_model
 
 pytestmark = pytest.mark.windows
 
@@ -33,7 +34,7 @@ def held(monkeypatch):
         return call
 
     if sys.platform != "win32":
-        monkeypatch.setattr(folders, "_OPEN_FILES_ARE_HELD", True)
+        monkeypatch.setattr(atomic, "OPEN_FILES_ARE_HELD", True)
         for name in ("replace", "rename", "unlink"):
             monkeypatch.setattr(os, name, refusing(getattr(os, name)))
 
@@ -56,24 +57,24 @@ def held(monkeypatch):
 
 def test_replacing_and_removing_wait_for_a_scanner(held, tmp_path):
     path = tmp_path / "run.json"
-    folders.write_json(path, 1)
+    write_json(path, 1)
     with held(path, 0.2):
-        folders.write_json(path, 2)
-    assert folders.read_json(path) == 2
+        write_json(path, 2)
+    assert read_json(path) == 2
     with held(path, 0.2):
-        folders.move(path, tmp_path / "moved.json")
+        move(path, tmp_path / "moved.json")
     with held(tmp_path / "moved.json", 0.2):
-        folders.remove_file(tmp_path / "moved.json")
+        remove_file(tmp_path / "moved.json")
     assert not any(tmp_path.iterdir())
 
 
 def test_a_file_that_stays_open_is_named_and_kept(held, tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "_SCAN_SECONDS", 0.1)
+    monkeypatch.setattr(atomic, "_SCAN_SECONDS", 0.1)
     path = tmp_path / "scores.csv"
-    folders.write_json(path, 1)
+    write_json(path, 1)
     with held(path), pytest.raises(InUseError, match=r"scores\.csv is open in another program"):
-        folders.write_json(path, 2)
-    assert list(tmp_path.iterdir()) == [path] and folders.read_json(path) == 1
+        write_json(path, 2)
+    assert list(tmp_path.iterdir()) == [path] and read_json(path) == 1
 
 
 def test_training_goes_on_while_a_viewer_holds_the_preview(held, tmp_path):
@@ -109,7 +110,7 @@ def test_a_checkpoint_that_cannot_be_saved_does_not_end_training(held, tmp_path,
                 self.stop_requested = True
 
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setattr(folders, "_SCAN_SECONDS", 0.1)
+    monkeypatch.setattr(atomic, "_SCAN_SECONDS", 0.1)
     monkeypatch.setattr(recorder, "_FIRST_CHECKPOINT_SECONDS", 0)
     model = tmp_path / "run/model.safetensors"
     before = model.read_bytes()

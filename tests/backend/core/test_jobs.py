@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.backend.core.jobs import LAUNCHER, Job
+from nerflab.backend.core.jobs.job import LAUNCHER, Job
 
 pytestmark = pytest.mark.windows
 

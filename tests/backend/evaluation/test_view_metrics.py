@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nerflab.backend.evaluation import metrics
-from nerflab.backend.evaluation.metrics import MAX_PSNR, depth_error, on_white, psnr, ssim
+from nerflab.backend.imaging import metrics
+from nerflab.backend.imaging.metrics import MAX_PSNR, depth_error, on_white, psnr, ssim
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 

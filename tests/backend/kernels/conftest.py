@@ -5,17 +5,17 @@ import pkgutil
 
 import numpy as np
 import pytest
-from nerflab.backend import kernels
+from nerflab import backend
+from nerflab.backend.compute.launch import Device, map_tensors
+from nerflab.backend.compute.workload import ITEM_ACCESSES
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.dataset import View
-from nerflab.backend.ibr.lightfield.layers import Layers
-from nerflab.backend.ibr.lightfield.rendering import LightField
-from nerflab.backend.ibr.lumigraph import Lumigraph
-from nerflab.backend.images import write_depth, write_png
-from nerflab.backend.kernels.launch import Device, map_tensors
-from nerflab.backend.kernels.workload import ITEM_ACCESSES
-from nerflab.backend.nerf.placement import Placement
-from nerflab.backend.nerf.warmup import compile_kernels
+from nerflab.backend.imaging.images import write_depth, write_png
+from nerflab.backend.methods.fast.warmup import compile_kernels
+from nerflab.backend.methods.lightfield.layers import Layers
+from nerflab.backend.methods.lightfield.light_field import LightField
+from nerflab.backend.methods.warping.lumigraph import Lumigraph
+from nerflab.backend.training.hull.grid_placement import Placement
 
 
 class RecordingDevice(Device):
@@ -69,8 +69,8 @@ def kernel_calls(step_views):
     for method in (Lumigraph, LightField, Layers):
         method(views, device).render(camera)
     Lumigraph(views, device).render(_camera_at(0.9, 0.0))  # uncovers what no view sees
-    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
-        if not module.name.endswith(".cuda"):
+    for module in pkgutil.walk_packages(backend.__path__, f"{backend.__name__}."):
+        if ".kernels" in module.name:
             importlib.import_module(module.name)
     assert set(device.calls) == set(ITEM_ACCESSES)
     return device.calls

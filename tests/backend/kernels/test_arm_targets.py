@@ -5,8 +5,8 @@ import re
 import numba
 import pytest
 from llvmlite import binding as llvm
-from nerflab.backend.kernels import launch
-from nerflab.backend.kernels.marching import march
+from nerflab.backend.compute import launch
+from nerflab.backend.methods.fast.kernels.marching import march
 
 # What every C library has. Numba's JIT would not find a helper of the compiler's own.
 LIBRARY_CALLS = {"ceilf", "logf", "memcpy", "memset", "bzero"}

@@ -6,20 +6,23 @@ import sys
 
 import pytest
 import torch
-from nerflab.backend.kernels import launch
-from nerflab.backend.nerf.agreement import require_agreement
+from nerflab.backend.compute import launch
+from nerflab.backend.methods.fast.device_check import require_agreement
 
 SIMULATION = """
 import os
 import torch
-from nerflab.backend.kernels import cuda, workload
-from nerflab.backend.kernels.cuda import SIMULATED, CudaDevice
-from nerflab.backend.kernels.launch import Device
-from nerflab.backend.nerf import bounds, warmup
-from nerflab.backend.nerf.agreement import require_agreement
+from nerflab.backend.compute import cuda
+from nerflab.backend.compute import workload
+from nerflab.backend.compute.cuda import SIMULATED
+from nerflab.backend.compute.cuda import CudaDevice
+from nerflab.backend.compute.launch import Device
+from nerflab.backend.training.hull import visual_hull
+from nerflab.backend.methods.fast import warmup
+from nerflab.backend.methods.fast.device_check import require_agreement
 
 assert SIMULATED
-bounds._SEARCH_CELLS = 8  # every simulated thread is a Python thread
+visual_hull._SEARCH_CELLS = 8  # every simulated thread is a Python thread
 workload.ACCESSES_PER_MULTIPROCESSOR = 2**15  # so that long work is split, as on a real card
 
 
@@ -56,6 +59,6 @@ def test_the_simulator_trains_and_renders_as_the_cpu_does():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 def test_a_real_gpu_agrees_with_the_cpu():
-    from nerflab.backend.kernels.cuda import CudaDevice
+    from nerflab.backend.compute.cuda import CudaDevice
 
     assert max(require_agreement(CudaDevice(), launch.Device()).values()) < 1e-3

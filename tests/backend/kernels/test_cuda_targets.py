@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import numba
 import pytest
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.backend.kernels.backpropagation import backpropagate
-from nerflab.backend.kernels.warping.drawing import draw_quad
+from nerflab.backend.methods.fast.kernels.backpropagation import backpropagate
+from nerflab.backend.methods.warping.kernels.rasterising import draw_quad
 
 pytest.importorskip("numba_cuda")
 
-from nerflab.backend.kernels import cuda
+from nerflab.backend.compute import cuda
 from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devices
 

@@ -3,21 +3,23 @@
 import numpy as np
 import pytest
 import torch
+from nerflab.backend.compute import workload
+from nerflab.backend.compute.jit import BRICK
+from nerflab.backend.compute.launch import Device
 from nerflab.backend.core.camera import Camera
-from nerflab.backend.ibr.surfaces import Target
-from nerflab.backend.kernels import backpropagation, workload
-from nerflab.backend.kernels import layout as at
-from nerflab.backend.kernels.hull import count_witnesses
-from nerflab.backend.kernels.launch import Device
-from nerflab.backend.kernels.marching import march
-from nerflab.backend.kernels.poses import pose_slopes
-from nerflab.backend.kernels.warping import drawing
-from nerflab.backend.kernels.warping.drawing import draw_quad
-from nerflab.backend.nerf.agreement import random_rays, trace
-from nerflab.backend.nerf.field import Marching
-from nerflab.backend.nerf.grid import SparseGrid
-from nerflab.backend.nerf.placement import Placement
-from nerflab.backend.nerf.recipe import Recipe
+from nerflab.backend.methods.fast.config import Config
+from nerflab.backend.methods.fast.device_check import random_rays, trace
+from nerflab.backend.methods.fast.field import Marching
+from nerflab.backend.methods.fast.grid import SparseGrid
+from nerflab.backend.methods.fast.kernels import backpropagation
+from nerflab.backend.methods.fast.kernels import layout as at
+from nerflab.backend.methods.fast.kernels.marching import march
+from nerflab.backend.methods.fast.kernels.pose_gradients import pose_backward
+from nerflab.backend.methods.warping.kernels import rasterising
+from nerflab.backend.methods.warping.kernels.rasterising import draw_quad
+from nerflab.backend.methods.warping.surfaces import Target
+from nerflab.backend.training.hull.grid_placement import Placement
+from nerflab.backend.training.hull.kernels import count_visible_views
 
 SLOW_CARD_ACCESSES = workload.SLOW_CARD_MULTIPROCESSORS * workload.ACCESSES_PER_MULTIPROCESSOR
 
@@ -55,7 +57,7 @@ def accesses(monkeypatch):
 
     monkeypatch.setattr(backpropagation, "accumulate", add_scalars)
     monkeypatch.setattr(
-        drawing, "raise_to", lambda array, offset, _: add_scalars(array, offset, [0])
+        rasterising, "raise_to", lambda array, offset, _: add_scalars(array, offset, [0])
     )
 
     def count(kernel, items, arguments):
@@ -89,21 +91,21 @@ def test_the_longest_rays_stay_within_what_is_declared(
     recording_device, accesses, contracted, above_faintest
 ):
     """A full grid, of a fog that is just too thin to be sampled, or just thick enough."""
-    device, recipe = recording_device(), Recipe().for_whole_scenes()
+    device, config = recording_device(), Config().for_whole_scenes()
     placement = Placement.around(np.array([[0, 0, 0], [400, 8, 8.0]]), 1.0, contracted)
-    full = torch.ones([at.BRICK * count for count in placement.bricks], dtype=torch.bool)
+    full = torch.ones([BRICK * count for count in placement.bricks], dtype=torch.bool)
     grid = SparseGrid.from_dense(device, placement, full)
-    grid.arrays.fine[:, 0] = recipe.faintest + above_faintest
+    grid.arrays.fine[:, 0] = config.faintest + above_faintest
     rays = random_rays(grid, 1, seed=0)
     low, high = grid.box[:, 0]
     middle = grid.box.mean(dim=0)
     rays[0, : at.LENGTH + 1] = torch.tensor([low, middle[1], middle[2], 1, 0, 0, high - low])
-    knobs = Marching(recipe.step, recipe.faintest, recipe.opaque).knobs(device)
-    knobs[at.PULL_REACH] = recipe.pull_reach
-    trace(grid, rays, knobs, torch.ones(1, at.FEATURES))
+    uniforms = Marching(config.step, config.faintest, config.opaque).uniforms(device)
+    uniforms[at.REGULARISER_REACH] = config.regulariser_reach
+    trace(grid, rays, uniforms, torch.ones(1, at.FEATURES))
     calls = {kernel: arguments for kernel, [(_, arguments)] in device.calls.items()}
-    arrays, rays, _, traces, slopes, *_ = calls[backpropagation.backpropagate]
-    calls[pose_slopes] = arrays, rays, traces, slopes, np.zeros((1, at.CORRECTIONS), np.float32)
+    arrays, rays, _, traces, grads, *_ = calls[backpropagation.backpropagate]
+    calls[pose_backward] = arrays, rays, traces, grads, np.zeros((1, at.CORRECTIONS), np.float32)
     shares = {k: accesses(k, [0], each)[0] / declared(k, each) for k, each in calls.items()}
     assert 0.4 < max(shares.values()) <= 1
 
@@ -123,7 +125,7 @@ def test_a_quad_that_fills_the_frame_is_drawn_in_bands(recording_device, accesse
 
 def test_a_slow_card_gets_every_item_once_in_short_launches(kernel_calls, monkeypatch):
     pytest.importorskip("numba_cuda")
-    from nerflab.backend.kernels import cuda
+    from nerflab.backend.compute import cuda
 
     monkeypatch.setattr(cuda, "SIMULATED", True)
     device, launches = cuda.CudaDevice(), []
@@ -131,8 +133,8 @@ def test_a_slow_card_gets_every_item_once_in_short_launches(kernel_calls, monkey
     cases = [(kernel, calls[0][1]) for kernel, calls in kernel_calls.items()]
     grid, *rest = kernel_calls[march][0][1]
     cases.append((march, (grid._replace(bricks=np.broadcast_to(0, (320,) * 3)), *rest)))
-    *before, _, coverage, witnesses = kernel_calls[count_witnesses][0][1]
-    cases.append((count_witnesses, (*before, np.zeros((1024, 24)), coverage, witnesses)))
+    *before, _, coverage, view_counts = kernel_calls[count_visible_views][0][1]
+    cases.append((count_visible_views, (*before, np.zeros((1024, 24)), coverage, view_counts)))
     for kernel, arguments in cases:
         launches.clear()
         device.bind(kernel, *arguments)(5, 128_000_000)  # the largest image that is read

@@ -6,25 +6,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from nerflab.backend.kernels import layout as at
-from nerflab.backend.kernels.backpropagation import backpropagate
-from nerflab.backend.kernels.contraction import locate
-from nerflab.backend.kernels.interpolation import exp
-from nerflab.backend.kernels.launch import Device
-from nerflab.backend.kernels.marching import MAX_LOG_DENSITY, march
-from nerflab.backend.kernels.poses import pose_slopes
-from nerflab.backend.nerf.agreement import random_grid, random_rays, trace
-from nerflab.backend.nerf.canvas import blank_traces
-from nerflab.backend.nerf.compositing import (
+from nerflab.backend.compute.contraction import locate
+from nerflab.backend.compute.jit import BRICK, exp
+from nerflab.backend.compute.launch import Device
+from nerflab.backend.methods.classic.volume_rendering import (
     composite,
     median_distance,
     spread_of,
     weights_from_density,
 )
-from nerflab.backend.nerf.field import Marching
-from nerflab.backend.nerf.grid import SparseGrid
-from nerflab.backend.nerf.placement import Placement
-from nerflab.backend.nerf.stepper import SAMPLE_CAPACITY, blank_gradient
+from nerflab.backend.methods.fast.device_check import random_grid, random_rays, trace
+from nerflab.backend.methods.fast.field import Marching
+from nerflab.backend.methods.fast.frame_renderer import blank_traces
+from nerflab.backend.methods.fast.grid import SparseGrid
+from nerflab.backend.methods.fast.kernels import layout as at
+from nerflab.backend.methods.fast.kernels.backpropagation import backpropagate
+from nerflab.backend.methods.fast.kernels.marching import MAX_LOG_DENSITY, march
+from nerflab.backend.methods.fast.kernels.pose_gradients import pose_backward
+from nerflab.backend.methods.fast.train_step import SAMPLE_CAPACITY, blank_gradient
+from nerflab.backend.training.hull.grid_placement import Placement
 
 CPU = Device(threads=2)
 STEP = 0.75  # exact in float32, so both sides sample the same places
@@ -45,10 +45,10 @@ def reference(grid, fine, coarse, rays, marching, shift=0):
     distances = torch.arange(64).double() * STEP
     rays = rays.double()
     points = rays[:, None, :3] + rays[:, None, 3:6] * distances[:, None] + shift
-    cells = grid.placement.bricks[0] * at.BRICK
+    cells = grid.placement.bricks[0] * BRICK
     active = torch.zeros(cells, cells, cells, dtype=torch.bool)
-    for place, block in zip(grid.places * at.BRICK, grid.active, strict=True):
-        active[tuple(slice(p, p + at.BRICK) for p in place.flip(0))] = block
+    for place, block in zip(grid.places * BRICK, grid.active, strict=True):
+        active[tuple(slice(p, p + BRICK) for p in place.flip(0))] = block
 
     def sample(volume):
         where = (points / cells * 2 - 1)[None, None]
@@ -60,7 +60,7 @@ def reference(grid, fine, coarse, rays, marching, shift=0):
     log_density = fine_values[..., 0]
     counted = active[points.long().clamp(0, cells - 1).flip(2).unbind(2)]
     counted &= (distances < rays[:, at.LENGTH, None]) & (log_density > marching.faintest)
-    # The cap limits the value but not the slope, so that a density above it can come down.
+    # The cap limits the value but not the gradient, so that a density above it can come down.
     capped = log_density - (log_density - float(MAX_LOG_DENSITY)).relu().detach()
     density = capped.exp() * counted
     ended = (-density.cumsum(1) * STEP).exp() < marching.opaque
@@ -74,10 +74,10 @@ def reference(grid, fine, coarse, rays, marching, shift=0):
 
 def setting(seed, opaque=0.01, count=300):
     grid, marching = random_grid(CPU, seed), Marching(STEP, faintest=-4.0, opaque=opaque)
-    slopes = torch.randn(count, at.FEATURES, generator=torch.Generator().manual_seed(seed))
-    knobs = marching.knobs(CPU)
-    knobs[at.PULL_REACH] = 8.0
-    return grid, marching, random_rays(grid, count, seed), knobs, slopes
+    grads = torch.randn(count, at.FEATURES, generator=torch.Generator().manual_seed(seed))
+    uniforms = marching.uniforms(CPU)
+    uniforms[at.REGULARISER_REACH] = 8.0
+    return grid, marching, random_rays(grid, count, seed), uniforms, grads
 
 
 def assert_near(found, expected, tolerance=1e-4):
@@ -87,9 +87,13 @@ def assert_near(found, expected, tolerance=1e-4):
 
 @pytest.mark.parametrize(("seed", "opaque"), [(0, 0.0), (1, 0.01), (2, 0.01), (3, 0.2)])
 def test_values_and_gradients_match_pytorch(seed, opaque):
-    grid, marching, rays, knobs, slopes = setting(seed, opaque)
-    knobs[at.DEPTH_PULL], knobs[at.BEHIND_PULL], knobs[at.SPREAD_PULL] = 0.7, 0.2, 0.4
-    found = trace(grid, rays, knobs, slopes)
+    grid, marching, rays, uniforms, grads = setting(seed, opaque)
+    uniforms[at.DEPTH_WEIGHT], uniforms[at.BEHIND_WEIGHT], uniforms[at.SPREAD_WEIGHT] = (
+        0.7,
+        0.2,
+        0.4,
+    )
+    found = trace(grid, rays, uniforms, grads)
 
     fine, coarse = (r.double().requires_grad_() for r in (grid.arrays.fine, grid.arrays.coarse))
     features, weights, distances, median = reference(grid, fine, coarse, rays, marching)
@@ -100,8 +104,8 @@ def test_values_and_gradients_match_pytorch(seed, opaque):
     own = 0.4 * (surface >= 0)[:, None]
     strength = torch.where(known[:, None], torch.where(in_front, 0.7, 0.2), own)
     miss = ((distances - target[:, None]).abs() - 0.5).relu() / 8
-    pull = torch.where(miss < 1, miss, torch.where(in_front, miss.sqrt(), 1))
-    ((features * slopes).sum() + (strength * weights * pull).sum()).backward()
+    depth_grad = torch.where(miss < 1, miss, torch.where(in_front, miss.sqrt(), 1))
+    ((features * grads).sum() + (strength * weights * depth_grad).sum()).backward()
 
     assert_near(found["features"], features)
     assert_near(found["surface"], surface)
@@ -110,41 +114,41 @@ def test_values_and_gradients_match_pytorch(seed, opaque):
     assert_near(found["coarse gradient"], coarse.grad)
 
 
-def backward_by_owners(grid, rays, knobs, slopes, cuts):
+def backward_by_owners(grid, rays, uniforms, grads, cuts):
     traces = blank_traces(CPU, len(rays), SAMPLE_CAPACITY)
-    CPU.run(march, len(rays), grid.arrays, rays, knobs, traces)
+    CPU.run(march, len(rays), grid.arrays, rays, uniforms, traces)
     gradients = [blank_gradient(CPU, rows) for rows in (grid.arrays.fine, grid.arrays.coarse)]
     launches = []
     for low, high in itertools.pairwise(cuts):
         owned = torch.tensor([int(s * len(g.values)) for g in gradients for s in (low, high)]).int()
         launches.append(
-            CPU.bind(backpropagate, grid.arrays, rays, knobs, traces, slopes, owned, *gradients)
+            CPU.bind(backpropagate, grid.arrays, rays, uniforms, traces, grads, owned, *gradients)
         )
     CPU.together([lambda launch=launch: launch(0, len(rays)) for launch in launches])
     return traces, gradients
 
 
 def test_threads_lose_no_update_and_add_in_one_order():
-    grid, _, rays, knobs, slopes = setting(4, count=20_000)
-    _, alone = backward_by_owners(grid, rays, knobs, slopes, [0, 1])
-    _, shared = backward_by_owners(grid, rays, knobs, slopes, [0, 0.3, 0.37, 0.8, 1])
+    grid, _, rays, uniforms, grads = setting(4, count=20_000)
+    _, alone = backward_by_owners(grid, rays, uniforms, grads, [0, 1])
+    _, shared = backward_by_owners(grid, rays, uniforms, grads, [0, 0.3, 0.37, 0.8, 1])
     for one, many in zip(alone, shared, strict=True):
         assert torch.equal(one.values, many.values)
         assert many.touched[many.values.view(-1, at.LINE).any(dim=1)].all()
 
 
-def test_pose_slopes_match_autograd():
-    grid, marching, rays, knobs, slopes = setting(5)
-    knobs[at.DEPTH_PULL], rays[:, at.OFFSET] = 0.7, 30.0  # the pull must not move cameras
-    traces, _ = backward_by_owners(grid, rays, knobs, slopes, [0, 1])
+def test_pose_grads_match_autograd():
+    grid, marching, rays, uniforms, grads = setting(5)
+    uniforms[at.DEPTH_WEIGHT], rays[:, at.OFFSET] = 0.7, 30.0  # the pull must not move cameras
+    traces, _ = backward_by_owners(grid, rays, uniforms, grads, [0, 1])
     found = torch.zeros(len(rays), at.CORRECTIONS)
-    CPU.run(pose_slopes, len(rays), grid.arrays, rays, traces, slopes, found)
+    CPU.run(pose_backward, len(rays), grid.arrays, rays, traces, grads, found)
 
     turn, shift = (torch.zeros(len(rays), 1, 3).double().requires_grad_() for _ in range(2))
     from_camera = rays[:, None, 3:6].double() * (30 + torch.arange(64)[:, None] * STEP)
     motion = shift + torch.linalg.cross(turn, from_camera)
     fine, coarse = grid.arrays.fine.double(), grid.arrays.coarse.double()
-    (reference(grid, fine, coarse, rays, marching, motion)[0] * slopes).sum().backward()
+    (reference(grid, fine, coarse, rays, marching, motion)[0] * grads).sum().backward()
     assert_near(found[:, at.SHIFT : at.SHIFT + 3], shift.grad[:, 0])
     assert_near(found[:, at.TURN : at.TURN + 3], turn.grad[:, 0])
 
@@ -183,7 +187,7 @@ def test_skipping_in_contracted_space_misses_nothing():
     rays[:, :3] = 48 + 40 * torch.randn(4000, 3, generator=generator)
     rays[:, 3:6] = torch.nn.functional.normalize(torch.randn(4000, 3, generator=generator))
     rays[:, at.LENGTH] = 2000
-    knobs, slopes = Marching(0.5, -4.0, 0.01).knobs(CPU), torch.zeros(4000, at.FEATURES)
-    skipping, stepping = (trace(g, rays, knobs, slopes)["surface"] >= 0 for g in (sparse, full))
+    uniforms, grads = Marching(0.5, -4.0, 0.01).uniforms(CPU), torch.zeros(4000, at.FEATURES)
+    skipping, stepping = (trace(g, rays, uniforms, grads)["surface"] >= 0 for g in (sparse, full))
     assert stepping.sum() > 200
     assert (skipping != stepping).sum() < 0.04 * stepping.sum()  # rays that graze a corner

@@ -1,18 +1,18 @@
 import pytest
 import torch
-from nerflab.backend.kernels import layout as at
-from nerflab.backend.kernels import shading
-from nerflab.backend.kernels.launch import Device
-from nerflab.backend.kernels.updates import update_line
-from nerflab.backend.nerf import decoder
-from nerflab.backend.nerf.canvas import blank_traces
-from nerflab.backend.nerf.stepper import blank_gradient
+from nerflab.backend.compute.launch import Device
+from nerflab.backend.methods.fast import decoder
+from nerflab.backend.methods.fast.frame_renderer import blank_traces
+from nerflab.backend.methods.fast.kernels import layout as at
+from nerflab.backend.methods.fast.kernels import shading
+from nerflab.backend.methods.fast.kernels.rmsprop import update_line
+from nerflab.backend.methods.fast.train_step import blank_gradient
 
 CPU = Device(threads=2)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_loss_and_slopes_through_the_decoder_match_autograd(seed):
+def test_loss_and_grads_through_the_decoder_match_autograd(seed):
     torch.manual_seed(seed)
     count, traces = 200, blank_traces(CPU, 200)
     traces.features.normal_()[:, at.OPACITY].uniform_()
@@ -22,20 +22,20 @@ def test_loss_and_slopes_through_the_decoder_match_autograd(seed):
     weights = 0.3 * torch.randn(decoder.weight_count(16))
     network = decoder.Decoder(weights, 16, count)
 
-    inputs, slopes = torch.zeros(count, at.DECODER_INPUTS), torch.zeros(count, at.FEATURES)
-    output_slopes, camera_slopes = (
+    inputs, grads = torch.zeros(count, at.DECODER_INPUTS), torch.zeros(count, at.FEATURES)
+    output_grads, camera_grads = (
         torch.zeros(count, at.DECODER_OUTPUTS),
         torch.zeros_like(corrections),
     )
-    losses, knobs = torch.zeros(count), torch.zeros(at.KNOBS)
-    knobs[at.DEPTH_UNIT] = 1
+    losses, uniforms = torch.zeros(count), torch.zeros(at.UNIFORMS)
+    uniforms[at.DEPTH_UNIT] = 1
     CPU.run(shading.encode, count, rays, traces, inputs)
     outputs = network.forward(inputs)
     CPU.run(
-        shading.score, count, rays, knobs, traces, outputs, targets, cameras, corrections,
-        camera_slopes, output_slopes, slopes, losses,
+        shading.compute_loss, count, rays, uniforms, traces, outputs, targets, cameras, corrections,
+        camera_grads, output_grads, grads, losses,
     )  # fmt: skip
-    CPU.run(shading.unencode, count, traces, inputs, network.backward(output_slopes), slopes)
+    CPU.run(shading.encode_backward, count, traces, inputs, network.backward(output_grads), grads)
 
     features, gains = (
         traces.features.clone().requires_grad_(),
@@ -48,38 +48,38 @@ def test_loss_and_slopes_through_the_decoder_match_autograd(seed):
     colour = (logits[:, :3].sigmoid() * 1.02 - 0.01) * (1 + gains)
     error = (colour * opacity + 1 - opacity) - (targets[:, :3] * alpha + 1 - alpha)
     expected = error.square().sum(dim=1) + 4 * (opacity - alpha).square()[:, 0]
-    (expected * targets[:, at.EMPHASIS]).sum().backward()
+    (expected * targets[:, at.IMPORTANCE_WEIGHT]).sum().backward()
 
     close = {"atol": 2e-3, "rtol": 1e-3}
     torch.testing.assert_close(
         inputs[:, at.FEATURES + 4 : -2 : 6], (direction * torch.pi).sin(), **close
     )
     torch.testing.assert_close(
-        network.weight_slopes / decoder.WEIGHT_SLOPE_SCALE, weights.grad, **close
+        network.weight_grads / decoder.WEIGHT_GRAD_SCALE, weights.grad, **close
     )
     torch.testing.assert_close(losses, expected, **close)
-    torch.testing.assert_close(slopes, features.grad, **close)
-    torch.testing.assert_close(camera_slopes[:, :3], gains.grad, **close)
+    torch.testing.assert_close(grads, features.grad, **close)
+    torch.testing.assert_close(camera_grads[:, :3], gains.grad, **close)
 
 
 def test_the_sparse_update_is_rmsprop_on_the_values_with_a_gradient():
     torch.manual_seed(0)
     values, moments = torch.randn(300, at.LINE), torch.rand(300, at.LINE) + 0.1
-    slopes = torch.randn(300, at.LINE) * (torch.rand(300, at.LINE) < 0.1)
-    gradient, knobs = blank_gradient(CPU, values), torch.zeros(at.KNOBS)
-    gradient.values.copy_(slopes)
-    gradient.touched.copy_(slopes.any(dim=1))
-    knobs[at.PACE] = 0.5
+    grads = torch.randn(300, at.LINE) * (torch.rand(300, at.LINE) < 0.1)
+    gradient, uniforms = blank_gradient(CPU, values), torch.zeros(at.UNIFORMS)
+    gradient.values.copy_(grads)
+    gradient.touched.copy_(grads.any(dim=1))
+    uniforms[at.LR_SCALE] = 0.5
 
     expected = values.clone().requires_grad_()
     outside = torch.optim.RMSprop([expected], lr=0.1, alpha=0.95, eps=0)
     outside.state[expected] = {"step": torch.tensor(1.0), "square_avg": moments.clone()}
-    expected.grad = slopes
+    expected.grad = grads
     outside.step()
-    squares = torch.where(slopes != 0, outside.state[expected]["square_avg"], moments)
+    squares = torch.where(grads != 0, outside.state[expected]["square_avg"], moments)
 
     tuning = torch.tensor([[0.2], [0.05], [0.0], [0.0]]).repeat(1, at.LINE)
-    CPU.run(update_line, 300, values, gradient, moments, tuning, knobs)
+    CPU.run(update_line, 300, values, gradient, moments, tuning, uniforms)
     torch.testing.assert_close(values, expected.detach())
     torch.testing.assert_close(moments, squares)
     assert not gradient.values.any()

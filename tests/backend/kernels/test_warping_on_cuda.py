@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from nerflab.backend.compute import launch
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.dataset import View
-from nerflab.backend.ibr.lumigraph import Lumigraph
-from nerflab.backend.images import write_depth, write_png
-from nerflab.backend.kernels import launch
+from nerflab.backend.imaging.images import write_depth, write_png
+from nerflab.backend.methods.warping.lumigraph import Lumigraph
 
 
 def render_a_step(folder, device):
@@ -35,6 +35,6 @@ def test_the_simulator_warps_as_the_cpu_does(tmp_path):
 
 
 if __name__ == "__main__":
-    from nerflab.backend.kernels.cuda import CudaDevice
+    from nerflab.backend.compute.cuda import CudaDevice
 
     np.save(Path(sys.argv[1], "simulated.npy"), render_a_step(Path(sys.argv[1]), CudaDevice()))

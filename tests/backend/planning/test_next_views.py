@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from nerflab.backend.core.camera import Camera, look_at
-from nerflab.backend.core.method import Frame
+from nerflab.backend.core.method_table import Frame
 from nerflab.backend.planning.candidates import candidate_cameras
 from nerflab.backend.planning.next_views import choose_views
 

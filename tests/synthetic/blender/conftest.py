@@ -11,8 +11,8 @@ from nerflab.backend.core.readers import read_cameras
 from nerflab.synthetic.blender.export import export_open
 from nerflab.synthetic.blender.loading import open_scene, start_empty
 from nerflab.synthetic.blender.shading import node_tree_of
+from nerflab.synthetic.export_settings import ExportSettings
 from nerflab.synthetic.record import settings_for
-from nerflab.synthetic.settings import ExportSettings
 from PIL import Image
 
 

@@ -9,16 +9,16 @@ import pycolmap
 import pytest
 from nerflab.backend.core.camera import look_at
 from nerflab.backend.core.errors import CancelledError, NerfLabError
-from nerflab.backend.core.folders import write_json
+from nerflab.backend.core.files.atomic import write_json
 from nerflab.backend.core.monitor import SILENT, Monitor
 from nerflab.backend.core.readers import read_dataset
 from nerflab.synthetic import rigs
-from nerflab.synthetic.blender.adding import add_to_dataset
+from nerflab.synthetic.blender.added_views import add_to_dataset
 from nerflab.synthetic.blender.snapshot import start_adding_views
 from nerflab.synthetic.blender.solids import buried
-from nerflab.synthetic.folder import claimed
+from nerflab.synthetic.dataset_folder import claimed
+from nerflab.synthetic.export_settings import Shard
 from nerflab.synthetic.launch import add_views
-from nerflab.synthetic.shards import Shard
 
 RELEASED = Path(__file__).parents[2] / "fixtures/format-1/dataset"
 # What the first release recorded for the scene of the test that uses it.

@@ -1,20 +1,22 @@
 """The backend's camera checks and pose estimation, on real renders with known cameras."""
 
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
 import bpy
 import numpy as np
 import pytest
+from nerflab import api
 from nerflab.backend.core.camera import look_at
 from nerflab.backend.core.errors import CancelledError, NerfLabError
 from nerflab.backend.core.monitor import SILENT, Monitor
 from nerflab.backend.core.readers import read_dataset
-from nerflab.backend.multiview.common_view import require_common_view
-from nerflab.backend.photogrammetry.folders import is_bare_photo_folder
-from nerflab.backend.photogrammetry.posing import estimate_poses
-from nerflab.backend.photogrammetry.reconstruction import likely_pairs
+from nerflab.backend.poses.common_view import require_common_view
+from nerflab.backend.poses.photogrammetry.photo_folder import is_bare_photo_folder
+from nerflab.backend.poses.photogrammetry.posing import estimate_poses
+from nerflab.backend.poses.photogrammetry.reconstruction import likely_pairs
 from nerflab.synthetic.blender.export import export_open
 from nerflab.synthetic.blender.loading import open_scene
 from nerflab.synthetic.blender.scenes import save_scene
@@ -128,6 +130,18 @@ def test_photos_get_the_cameras_that_rendered_them(captures, photos, tmp_path):
     positions -= positions.mean(0)
     positions /= np.linalg.norm(positions, axis=2).mean(0)[:, None]
     assert np.abs(positions[:, 0] - positions[:, 1]).max() < 0.03
+
+
+def test_bare_photos_train_without_pycolmap_meeting_pytorch(photos, tmp_path):
+    """Each brings an OpenMP runtime, and on macOS the second aborts the process."""
+    script = (
+        "import sys; from nerflab import api; api.train(*sys.argv[1:], steps=150);"
+        "assert 'torch' in sys.modules and 'pycolmap' not in sys.modules"
+    )
+    before, run = sorted(photos.iterdir()), tmp_path / "run"
+    subprocess.run([sys.executable, "-P", "-c", script, photos, run], check=True)
+    assert sorted(photos.iterdir()) == before and (run / "poses/transforms.json").is_file()
+    assert api.compare(run)["methods"]["fast"]["psnr"] > 20
 
 
 def test_unplaceable_or_too_few_photos_are_refused_and_nothing_is_written(tmp_path):

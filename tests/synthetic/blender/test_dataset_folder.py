@@ -28,10 +28,10 @@ def test_one_folder_follows_every_readers_rules(shop):
             for suffix in (".png", ".depth.exr", ".depth.png", ".normal.exr", ".objects.png"):
                 assert (folder / (frame["file_path"] + suffix)).is_file()
     assert len(set(stems)) == 9
-    studio = exported.json("transforms.json")
-    listed = [name for split in ("train", "val", "test") for name in studio[f"{split}_filenames"]]
-    assert listed == [frame["file_path"] for frame in studio["frames"]]
-    for frame in studio["frames"]:
+    prepared = exported.json("transforms.json")
+    listed = [name for split in ("train", "val", "test") for name in prepared[f"{split}_filenames"]]
+    assert listed == [frame["file_path"] for frame in prepared["frames"]]
+    for frame in prepared["frames"]:
         assert (folder / frame["file_path"]).is_file()
         assert (folder / frame["depth_file_path"]).is_file()
     dataset = read_dataset(folder)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.core.monitor import SILENT
-from nerflab.synthetic.blender.estimating import estimate_open
+from nerflab.synthetic.blender.probes import estimate_open
 from nerflab.synthetic.blender.snapshot import start_estimate
 from nerflab.synthetic.launch import estimate_file
 

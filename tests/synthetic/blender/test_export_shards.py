@@ -5,9 +5,9 @@ import bpy
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.core.monitor import SILENT
-from nerflab.synthetic.folder import claimed
+from nerflab.synthetic.dataset_folder import claimed
+from nerflab.synthetic.export_settings import Shard
 from nerflab.synthetic.launch import export_file
-from nerflab.synthetic.shards import Shard
 
 VIEWS = {"train_views": 4, "val_views": 1, "test_views": 2}
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.synthetic.blender.loading import open_scene
-from nerflab.synthetic.blender.planning import plan_views
 from nerflab.synthetic.blender.scenes import save_scene
 from nerflab.synthetic.blender.snapshot import start_export
+from nerflab.synthetic.blender.view_planning import plan_views
 from nerflab.synthetic.launch import export_file
 from nerflab.synthetic.scene_exports import OBJECT_SCENES
 from PIL import Image

@@ -10,11 +10,11 @@ from nerflab.backend.core.errors import CancelledError, NerfLabError
 from nerflab.backend.core.monitor import SILENT, Monitor
 from nerflab.synthetic.blender import fingerprint
 from nerflab.synthetic.blender.cycles_preferences import adopt, live_preferences, saved_preferences
-from nerflab.synthetic.blender.devices import select_device
-from nerflab.synthetic.blender.estimating import estimate_open
-from nerflab.synthetic.blender.linked_files import survey_scene
-from nerflab.synthetic.intent import announce
+from nerflab.synthetic.blender.loading import survey_scene
+from nerflab.synthetic.blender.probes import estimate_open
+from nerflab.synthetic.blender.render_device import select_device
 from nerflab.synthetic.launch import export_file
+from nerflab.synthetic.pending_export import announce
 from nerflab.synthetic.record import settings_for
 from nerflab.synthetic.userpref import read_addon_preferences
 

@@ -7,8 +7,8 @@ from nerflab.backend.core.errors import CancelledError, NerfLabError
 from nerflab.backend.core.monitor import Monitor
 from nerflab.synthetic.blender import encoding
 from nerflab.synthetic.blender.loading import open_scene
-from nerflab.synthetic.folder import claimed
-from nerflab.synthetic.shards import Shard
+from nerflab.synthetic.dataset_folder import claimed
+from nerflab.synthetic.export_settings import Shard
 from PIL import Image
 
 

@@ -2,7 +2,7 @@ import bpy
 import numpy as np
 import pytest
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.synthetic.blender.planning import plan_views
+from nerflab.synthetic.blender.view_planning import plan_views
 
 
 def plan(shop, **options):

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nerflab.backend.core.errors import NerfLabError
-from nerflab.backend.core.folders import write_json
+from nerflab.backend.core.files.atomic import write_json
 from nerflab.backend.core.readers import limits, read_cameras, read_dataset, transforms
 from nerflab.backend.core.readers.files import portable, unique_names
 from nerflab.backend.core.readers.poses import rigid_pose
-from nerflab.backend.images import load_depth, write_depth, write_png
+from nerflab.backend.imaging.images import load_depth, write_depth, write_png
 from PIL import Image
 from scipy.spatial.transform import Rotation
 

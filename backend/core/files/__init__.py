@@ -1,0 +1,1 @@
+"""Writing files and folders without harming what is there."""

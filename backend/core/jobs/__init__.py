@@ -1,0 +1,1 @@
+"""Functions that run in another process, and how the two sides talk."""

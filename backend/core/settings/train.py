@@ -1,0 +1,89 @@
+"""What a user chooses about training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import NerfLabError
+from ..method_table import TRAINED_METHODS, methods_that_take, summaries
+from .options import Settings, option
+
+QUALITY_SECONDS = {"draft": 15.0, "standard": 60.0, "best": 300.0}
+DEVICES = {
+    "auto": "An NVIDIA GPU if there is one that passes a quick check, else the CPU",
+    "cpu": "The processor",
+    "cuda": "An NVIDIA GPU",
+    "mps": "An Apple GPU; for the classic method only",
+}
+BUDGET_SETTINGS = ("quality", "seconds", "steps")
+_FIXED_FOR_A_RUN = ("method", "network", "depth", "refine_poses", "downscale", "seed")
+
+
+@dataclass(frozen=True)
+class TrainSettings(Settings):
+    quality: str = option(
+        "standard",
+        "How long to train, unless seconds or steps are given",
+        choices={name: f"{seconds:g} seconds" for name, seconds in QUALITY_SECONDS.items()},
+    )
+    seconds: float | None = option(
+        None, "Time for initialisation and optimisation", float, low=0.1, high=1e6
+    )
+    steps: int | None = option(
+        None, "Train for this many steps instead of a time; repeatable", int, low=1, high=1e9
+    )
+    method: str = option("fast", "The kind of field", choices=summaries(TRAINED_METHODS))
+    network: str = option(
+        "auto",
+        "The size of the classic method's networks",
+        choices={
+            "auto": "Published on a GPU with an hour or more, else small",
+            "small": "Learns something on a CPU in minutes",
+            "published": "As in the paper; needs hours on a GPU",
+        },
+    )
+    device: str = option("auto", "Where to compute", choices=DEVICES)
+    depth: bool = option(True, "Let the dataset's depth maps guide training")
+    refine_poses: bool = option(False, "Correct small errors in the training cameras' poses")
+    downscale: int | None = option(
+        None,
+        "Train and score on images this many times smaller (automatic: large JPEG photos only)",
+        int,
+        low=1,
+        high=64,
+    )
+    seed: int = option(0, "Seed of the random choices", low=0, high=2**31 - 1)
+    resume: bool = option(
+        False, "Finish an interrupted run with its own settings, or train a finished one further"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seconds is not None and self.steps is not None:
+            raise NerfLabError("Give seconds or steps, not both.")
+        if self.refine_poses and self.method not in (able := methods_that_take("refine_poses")):
+            raise NerfLabError(
+                f"The {self.method} method cannot refine poses. Use the {' or '.join(able)} one."
+            )
+
+    @classmethod
+    def resuming(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainSettings:
+        """A run's own settings, with any new budget or device. Other changes are refused."""
+        own = {name: stored.get(name, default) for name, (default, _) in cls.options().items()}
+        given = {name: value for name, value in given.items() if value is not None}
+        cls.from_options(given)
+        for name in _FIXED_FOR_A_RUN:
+            if given.get(name, own[name]) != own[name]:
+                raise NerfLabError(
+                    f"Cannot resume: {name} was {own[name]} and is now {given[name]}. "
+                    "Leave it out, or train a new run."
+                )
+        if given.keys() & BUDGET_SETTINGS:
+            own |= {"seconds": None, "steps": None}
+        return cls.from_options({**own, **given, "resume": True})
+
+    @property
+    def budget_seconds(self) -> float:
+        return self.seconds or QUALITY_SECONDS[self.quality]

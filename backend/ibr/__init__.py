@@ -1,1 +1,0 @@
-"""Views made from the training images themselves, with no training."""

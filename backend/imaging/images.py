@@ -1,0 +1,193 @@
+"""Image files in and out. Colour in memory is sRGB with straight alpha, rows top-down."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import OpenEXR
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..core.camera import Floats
+from ..core.dataset import View
+from ..core.errors import NerfLabError
+from ..core.files.atomic import replacing
+from ..core.readers.image_headers import damaged_image, image_size, same_shape
+from ..core.readers.limits import check_image_size
+
+Bytes = NDArray[np.uint8]
+
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+_BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
+# Pillow goes by content, and would hand PostScript named as an image to Ghostscript to run.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
+# libjpeg's words for lost data. Many cameras leave a few extraneous bytes in sound files.
+_JPEG_LOSS = re.compile(r"premature end|bad Huffman|instead of RST|\d{4} extraneous", re.IGNORECASE)
+# Several times quicker to write than the default, and a little larger.
+_PNG_OPTIONS: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
+
+
+def load_rgba8(view: View) -> Bytes:
+    """(H, W, 4), transparent wherever the view's mask is black."""
+    rgba, size = read_rgba8(view.image_path), (view.camera.width, view.camera.height)
+    if rgba.shape[1::-1] != size:
+        _require_shape(rgba, view, view.image_path)
+        rgba = np.array(Image.fromarray(rgba).resize(size, Image.Resampling.BOX))
+    if view.mask_path:
+        rgba[..., 3] *= _fitted(_read_mask(view.mask_path), view, view.mask_path)
+    return rgba
+
+
+def load_depth(view: View) -> Floats | None:
+    """(H, W) planar z in scene units, 0 where it is unknown."""
+    if view.depth_path is None:
+        return None
+    stored = _fitted(_read_values(view.depth_path), view, view.depth_path)
+    known = (stored > 0) & (stored < _BACKGROUND_DEPTH)
+    return np.where(known, stored, np.float32(0)) * np.float32(view.depth_scale)
+
+
+def read_rgba8(path: Path) -> Bytes:
+    with _decoding(path):
+        if path.suffix.lower() == ".exr":
+            return to_bytes(_exr_colour(path))
+        if path.suffix.lower() in JPEG_SUFFIXES and (rgba := _strict_jpeg(path)) is not None:
+            return rgba
+        with _open(path) as image:
+            if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
+                return np.array(
+                    Image.fromarray(to_bytes(np.asarray(image) / 65535)).convert("RGBA")
+                )
+            return np.array(image if image.mode == "RGBA" else image.convert("RGBA"))
+
+
+def write_png(path: Path, colour: NDArray[Any], patience_seconds: float | None = None) -> None:
+    """`colour` is RGB or RGBA, as bytes or as floats in [0, 1]."""
+    with replacing(path, patience_seconds) as scratch:
+        Image.fromarray(to_bytes(colour)).save(scratch, "PNG", **_PNG_OPTIONS)
+
+
+def write_depth(path: Path, depth: Floats) -> None:
+    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
+    channels = {"Z": np.ascontiguousarray(depth, np.float32)}
+    with replacing(path) as scratch, OpenEXR.File(header, channels) as file:
+        file.write(str(scratch))
+
+
+def to_bytes(colour: NDArray[Any]) -> Bytes:
+    if colour.dtype == np.uint8:
+        return colour
+    return (np.clip(colour, 0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def srgb_from_linear(rgb_linear: Any, where: Any = np.where) -> Any:
+    """With `torch.where`, this and its inverse take tensors."""
+    curve = 1.055 * rgb_linear.clip(min=0) ** (1 / 2.4) - 0.055
+    return where(rgb_linear <= 0.0031308, 12.92 * rgb_linear, curve)
+
+
+def linear_from_srgb(rgb: Any, where: Any = np.where) -> Any:
+    return where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+
+
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise NerfLabError(f"{path} does not exist. Restore it, or check the path.")
+    image_size(path)  # refuses a huge image before any memory is spent on it
+    try:
+        yield
+    except (
+        OSError, ValueError, RuntimeError, SyntaxError, EOFError, LookupError, TypeError,
+        Image.DecompressionBombError,
+    ) as error:  # fmt: skip
+        raise damaged_image(path) from error
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    with Image.open(path, formats=_FORMATS) as image:
+        check_image_size(*image.size, path)
+        yield image
+
+
+def _strict_jpeg(path: Path) -> Bytes | None:
+    """Pillow fills lost data with grey and says nothing. None if the file is merely unusual."""
+    try:
+        return simplejpeg.decode_jpeg(path.read_bytes(), "RGBA")
+    except ValueError as error:
+        if _JPEG_LOSS.search(str(error)):
+            raise
+        return None
+
+
+def _exr_channels(path: Path) -> dict[str, Floats]:
+    with OpenEXR.File(str(path), separate_channels=True) as file:
+        return {
+            name: channel.pixels.astype(np.float32)
+            for part in file.parts
+            for name, channel in part.channels.items()
+        }
+
+
+def _exr_colour(path: Path) -> Floats:
+    channels = _exr_channels(path)
+    # Blender's multilayer files put the layer and the pass before each channel's name.
+    layer = next((name[:-1] for name in channels if name.endswith("Combined.R")), "")
+    rgb = np.nan_to_num(
+        np.dstack([channels[layer + c if layer + c in channels else "Y"] for c in "RGB"])
+    )
+    alpha = np.nan_to_num(channels.get(f"{layer}A", np.ones(rgb.shape[:2], np.float32)))[..., None]
+    straight = np.clip(rgb, 0, 1) / np.where(alpha > 0, alpha, 1)
+    return np.dstack([srgb_from_linear(straight), alpha])
+
+
+def _read_values(path: Path) -> NDArray[Any]:
+    """One number per pixel, as stored."""
+    with _decoding(path):
+        if path.suffix.lower() == ".exr":
+            channels = _exr_channels(path)
+            names = [name for name in channels if name in ("Z", "R") or name.endswith("Depth.Z")]
+            return channels[max(names or channels)]
+        if path.suffix.lower() == ".npy":
+            values = np.lib.format.open_memmap(path, "r")  # refuses pickles, and reads nothing yet
+        else:
+            with _open(path) as image:
+                values = np.asarray(image)
+        plane = np.atleast_3d(values)[:, :, 0]
+        height, width = plane.shape
+        check_image_size(width, height, path)
+        return np.array(plane, np.float32)
+
+
+def _read_mask(path: Path) -> NDArray[np.bool_]:
+    if path.suffix.lower() in JPEG_SUFFIXES:  # its black is never quite 0
+        return _read_values(path) > 127
+    return (_read_values(path) > 0) | read_rgba8(path)[..., :3].any(axis=-1)
+
+
+def _fitted(values: NDArray[Any], view: View, path: Path) -> NDArray[Any]:
+    """At the camera's size, by nearest pixel, so that depth is never blended across edges."""
+    (height, width), camera = values.shape[:2], view.camera
+    if (width, height) == (camera.width, camera.height):
+        return values
+    _require_shape(values, view, path)
+    rows = ((np.arange(camera.height) + 0.5) * height / camera.height).astype(int)
+    columns = ((np.arange(camera.width) + 0.5) * width / camera.width).astype(int)
+    return values[np.ix_(rows, columns)]
+
+
+def _require_shape(values: NDArray[Any], view: View, path: Path) -> None:
+    (height, width), camera = values.shape[:2], view.camera
+    if not same_shape((width, height), (camera.width, camera.height)):
+        raise NerfLabError(
+            f"{path} is {width}x{height}, but its view is {camera.width}x{camera.height}. "
+            "Give both the same shape."
+        )

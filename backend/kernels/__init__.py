@@ -1,1 +1,0 @@
-"""Numba kernels, written once for CPU threads and CUDA."""

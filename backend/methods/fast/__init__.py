@@ -1,0 +1,1 @@
+"""A sparse two-level grid with a neural decoder."""

@@ -1,0 +1,145 @@
+"""The hyperparameters of the fast method, and the limits that a GPU's memory sets.
+
+None is set per scene.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ...compute import gpu_memory
+from ...compute.launch import Device
+from ...training.interface import TYPICAL_BATCH
+from ...training.training_images import SAMPLER_TILE_BYTES
+
+# Shares of what the training images leave. The rest is for the validation views.
+_ROW_BYTES, _ROWS_SHARE = 150, 0.55
+_BRICK_BYTES, _INDEX_SHARE = 12, 0.1
+_RAY_BYTES, _BATCH_SHARE = 6000, 0.25
+_HULL_CELL_BYTES, _HULL_SHARE = 24, 0.6  # freed before the others are needed
+
+
+@dataclass(frozen=True)
+class Config:
+    """Lengths are in cell edges, densities are logarithms, times are shares of the budget."""
+
+    # Marching. These are stored with a model, which is rendered as it was trained.
+    step: float = 1.25
+    faintest: float = -3.4  # thinner samples are skipped
+    opaque: float = 0.015  # a ray ends when less light than this is left
+
+    # The first grid.
+    start_zoom: float = 4.0  # the least size of its cells, in pixels
+    start_share: float = 0.03  # of the final rows
+    start_density: float = -2.7
+    surface_density: float = -1.0  # near points of the depth maps
+
+    # Later grids.
+    refinements: tuple[float, ...] = (0.05, 0.15, 0.28)  # when cells may shrink
+    prunings: tuple[float, ...] = (0.55,)
+    max_zoom: float = 2.2
+    prune_density: float = -2.8
+    faint_density: float = -2.8  # see `SparseGrid.resampled`
+    most_missing_opacity: float = 1.0  # or a grid is kept for longer
+    trusted_steps: int = 100  # after fewer, thin parts are still faint and must not be pruned
+    cell_px: float = 0.8  # the finest cell with 100 views, in pixels at the subject
+    max_rows: int = 8_500_000  # keeps a model under 50 MB and training under 2 GB
+    rays_per_row: float = 1.4  # a finer grid than this cannot be trained in the time
+    rays_per_subpixel_row: float = 15.0
+
+    # Rays.
+    max_epochs: float = 20.0  # any more, and the field fits the noise of the training images
+    least_useful_rays: float = 4e6
+    batch: int = TYPICAL_BATCH  # at 20 million rays in all; it grows with their square root
+    round_steps: int = 24
+    error_floor: float = 3e-5
+    error_memory: float = 1.5  # how many rays a tile's earlier error counts for
+
+    # Optimisers.
+    density_rate: float = 0.15
+    fine_rate: float = 0.3
+    coarse_rate: float = 0.035
+    decoder_rate: float = 0.01
+    hold: float = 0.5  # the rates then fall in a straight line to zero
+    forgetting: float = 0.035
+    epsilon: float = 2e-7
+    feature_decay: float = 0.02
+    hidden: int = 64
+
+    # Cameras.
+    exposure_rate: float = 2e-4
+    turn_rate: float = 6e-4  # radians
+    shift_rate: float = 5e-5  # of the cameras' spread
+    poses_until: float = 0.55  # their rates fall to zero, so that the field can settle on them
+    most_pose_steps: int = 900  # in more, poses and field bend together and leave the true frame
+    drift_rate: float = 0.02  # pixels; see `CameraOptimiser`
+    pose_slack_rad: float = 0.015  # how wrong a pose may be, if poses are refined
+
+    # The cost of light that stops away from the surface.
+    spread_weight: float = 6e-3  # the ray's own surface, where depth is unknown
+    depth_weight: float = 5e-2  # the true one: in front of it, and behind it while `guided` lasts
+    behind_weight: float = 1e-3
+    guided: float = 0.15
+    regulariser_reach: float = 8.0
+    depth_fit: float = 2e-3  # the weight of the decoder's correction to depth
+
+    # How the above shrink in long runs: by the number of epochs to these powers.
+    rate_power: float = 0.18
+    fine_power: float = 0.35  # on top of that
+    spread_power: float = 0.5
+    epsilon_power: float = 1.0  # this one grows, which calms values that few rays reach
+
+    def for_epochs(self, epochs: float) -> Config:
+        """Bold steps and hard surfaces make the most of a short run, but spoil a long one."""
+        lr_scale = min(max(epochs**-self.rate_power, 0.35), 1.4)
+        beyond_short = max(2 * epochs, 1)
+        return replace(
+            self,
+            density_rate=self.density_rate * lr_scale,
+            coarse_rate=self.coarse_rate * lr_scale,
+            decoder_rate=self.decoder_rate * lr_scale,
+            fine_rate=self.fine_rate * lr_scale / beyond_short**self.fine_power,
+            feature_decay=self.feature_decay * beyond_short**self.fine_power,
+            epsilon=self.epsilon * beyond_short**self.epsilon_power,
+            spread_weight=self.spread_weight / beyond_short**self.spread_power,
+        )
+
+    def for_whole_scenes(self) -> Config:
+        """With no silhouettes to carve by, all starts as a thin fog that must be made to clear."""
+        return replace(
+            self,
+            faintest=-4.0,
+            start_density=-3.8,
+            refinements=(0.08, 0.18, 0.3),
+            faint_density=-math.inf,
+            most_missing_opacity=0.03,  # finer cells lose a surface that is still only fog
+            trusted_steps=0,
+            rays_per_row=3.0,
+            behind_weight=2e-2,
+            rate_power=0.25,
+            fine_power=0.0,
+            spread_power=0.0,
+            epsilon_power=0.0,
+        )
+
+
+@dataclass(frozen=True)
+class MemoryBudget:
+    """The most that training may have of each."""
+
+    rows: float  # of the fine grid
+    bricks: float  # in the dense index
+    batch: float
+    hull_cells: float
+
+    @classmethod
+    def beside(cls, device: Device, tiles: int) -> MemoryBudget:
+        """When the training images' `tiles` are on the device, and their sampler is not yet."""
+        free = max(gpu_memory.free_bytes(device.place) - tiles * SAMPLER_TILE_BYTES, 1)
+        return cls(
+            free * _ROWS_SHARE / _ROW_BYTES,
+            free * _INDEX_SHARE / _BRICK_BYTES,
+            free * _BATCH_SHARE / _RAY_BYTES,
+            free * _HULL_SHARE / _HULL_CELL_BYTES,
+        )

@@ -1,0 +1,1 @@
+"""The fast method's kernels."""

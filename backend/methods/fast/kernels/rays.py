@@ -1,0 +1,177 @@
+"""From pixels to rays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ....compute.cameras import (
+    FOCAL,
+    ORTHOGRAPHIC,
+    SIZE,
+    clip_ray,
+    ray_through,
+)
+from ....compute.jit import (
+    BRICK,
+    HALF,
+    ONE,
+    TILE,
+    TILE_PIXELS,
+    ZERO,
+    Array,
+    Point,
+    along,
+    f32,
+    i32,
+    jitable,
+    triple,
+)
+from ....compute.lanes import has_prefetch, prefetch
+from ....compute.workload import accesses
+from . import layout as at
+from .interpolation import brick_at, cell_of
+from .layout import Grid, Tiles
+from .marching import cells_along
+
+_LOOKAHEAD_RAYS = 12
+_PER_BYTE = f32(1 / 255)
+
+
+@jitable
+def _inside(point: Point, box: Array) -> Point:
+    """Rounding grows with the camera's distance, and must never lead out of the grid."""
+    return (
+        min(max(point[0], box[0, 0]), box[1, 0]),
+        min(max(point[1], box[0, 1]), box[1, 1]),
+        min(max(point[2], box[0, 2]), box[1, 2]),
+    )
+
+
+@accesses(lambda grid, *_: 16 * cells_along(grid) + 1000)
+def probe_tile(
+    tile: int, grid: Grid, box: Array, cameras: Array, tiles: Tiles, keys: Array
+) -> None:
+    """Advances a cone around all the tile's rays for as long as it meets nothing.
+
+    Tiles that stop near each other get `keys` that sort near each other.
+    """
+    if grid.core[0] > ZERO:  # in a whole scene, every ray meets something
+        return
+    camera, x, y = triple(tiles.places, tile, 0)
+    middle = f32(TILE / 2)
+    origin, direction, _ = ray_through(cameras, camera, f32(x) + middle, f32(y) + middle)
+    focal = min(cameras[camera, FOCAL], cameras[camera, FOCAL + 1])
+    spread = f32(0.65 * TILE) / focal  # a pixel centre is up to 0.53 tiles from the middle
+    parallel = cameras[camera, ORTHOGRAPHIC]
+    radius_at_start, widening = spread * parallel, spread * (ONE - parallel)
+    far = ZERO
+    for axis in range(3):
+        far += max(
+            (box[0, axis] - origin[axis]) * direction[axis],
+            (box[1, axis] - origin[axis]) * direction[axis],
+        )
+    far *= ONE + widening
+    distance = tiles.starts[tile]
+    while ZERO <= distance < far:
+        point = along(origin, direction, distance)
+        nearest = _inside(point, box)
+        cell = cell_of(nearest)
+        clearance = (-f32(brick_at(grid, cell)) - ONE) * f32(BRICK)
+        for axis in range(3):
+            clearance = max(clearance, abs(point[axis] - nearest[axis]))
+        advance = (clearance - radius_at_start - widening * distance) / (ONE + widening)
+        if not advance > HALF + distance * f32(1e-6):
+            tiles.starts[tile] = distance
+            a, b, c = cell_of(_inside(along(point, direction, f32(2 * BRICK)), box))
+            block = (c >> 4 << 8 | b >> 4) << 8 | a >> 4
+            keys[tile] = block << 6 | (c >> 2 & 3) << 4 | (b >> 2 & 3) << 2 | a >> 2 & 3
+            return
+        distance += advance
+    tiles.starts[tile] = -ONE
+
+
+@jitable
+def _cast(
+    ray: int, tile: int, pixel: int, phase: Any, box: Array, cameras: Array, tiles: Tiles,
+    uniforms: Array, rays: Array,
+) -> None:  # fmt: skip
+    camera, x, y = triple(tiles.places, tile, 0)
+    u = min(f32(x + pixel % TILE) + HALF, cameras[camera, SIZE] - HALF)
+    v = min(f32(y + pixel // TILE) + HALF, cameras[camera, SIZE + 1] - HALF)
+    origin, direction, cosine = ray_through(cameras, camera, u, v)
+    near, far = clip_ray(origin, direction, box, tiles.starts[tile])
+    # Samples lie on one lattice from the camera, wherever the tile lets the ray begin.
+    near = (f32(np.int64(near / uniforms[at.STEP] + ONE - phase)) + phase) * uniforms[at.STEP]
+    first = _inside(along(origin, direction, near), box)
+    for axis in range(3):
+        rays[ray, at.ORIGIN + axis], rays[ray, at.DIRECTION + axis] = first[axis], direction[axis]
+    rays[ray, at.LENGTH] = clip_ray(first, direction, box, ZERO)[1] if near < far else ZERO
+    rays[ray, at.OFFSET], rays[ray, at.COSINE] = near, cosine
+
+
+@accesses(200)
+def cast_pixel(
+    ray: int, box: Array, cameras: Array, tiles: Tiles, uniforms: Array, chosen: Array, rays: Array
+) -> None:
+    """One ray through the centre of every pixel of the chosen tiles."""
+    tile = chosen[ray // TILE_PIXELS]
+    if tile == at.NO_TILE:
+        rays[ray, at.LENGTH] = ZERO
+    else:
+        _cast(ray, tile, ray % TILE_PIXELS, HALF, box, cameras, tiles, uniforms, rays)
+
+
+@jitable
+def _scramble(number: Any) -> Any:
+    """Mixes the low 31 bits."""
+    for _ in range(3):
+        number = (number & 0x7FFFFFFF) * 0x45D9F3B
+        number = (number ^ (number >> 16)) & 0x7FFFFFFF
+    return number
+
+
+@accesses(250)
+def draw_ray(
+    ray: int,
+    box: Array,
+    cameras: Array,
+    tiles: Tiles,
+    uniforms: Array,
+    colours: Array,
+    depths: Array,
+    cells_per_unit: Any,
+    queue: Array,
+    importance_weights: Array,
+    cursor: Array,
+    rays: Array,
+    targets: Array,
+    ray_cameras: Array,
+) -> None:
+    """The training ray for this step's entry in `queue`, with its target RGBA.
+
+    Entries are tile * TILE_PIXELS + pixel. `cursor` holds the queue's row and a random number.
+    """
+    if has_prefetch():
+        later = queue[cursor[0], min(ray + _LOOKAHEAD_RAYS, queue.shape[1] - 1)]
+        prefetch(colours, later * 4)
+        prefetch(depths, later if len(depths) > 0 else i32(0))
+        prefetch(tiles.places, later // TILE_PIXELS * 3)
+        prefetch(tiles.starts, later // TILE_PIXELS)
+    entry = queue[cursor[0], ray]
+    tile, pixel = entry // TILE_PIXELS, entry % TILE_PIXELS
+    phase = f32(_scramble(_scramble(cursor[1]) + entry) & 0xFFFF) * f32(1 / 65536)
+    _cast(ray, tile, pixel, phase, box, cameras, tiles, uniforms, rays)
+    for channel in range(4):
+        targets[ray, channel] = f32(colours[tile, pixel, channel]) * _PER_BYTE
+    ray_cameras[ray] = tiles.places[tile, 0]
+    targets[ray, at.IMPORTANCE_WEIGHT] = importance_weights[cursor[0], ray]
+    depth = depths[tile, pixel] * cells_per_unit if len(depths) > 0 else ZERO
+    distance = -ONE
+    if targets[ray, 3] > f32(0.99):  # at a silhouette, depth is of only a part of the pixel
+        if depth > ZERO:
+            distance = max(depth / rays[ray, at.COSINE] - rays[ray, at.OFFSET], ZERO)
+        elif depth < ZERO and uniforms[at.SKY_DISTANCE] > ZERO:
+            distance = uniforms[at.SKY_DISTANCE]
+    rays[ray, at.TRUE_DISTANCE] = distance

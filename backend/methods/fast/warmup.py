@@ -1,0 +1,69 @@
+"""What comes before the budget: a tiny ball is trained and rendered, to compile every kernel."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from ...compute.jit import TILE_PIXELS
+from ...compute.launch import Device
+from ...core.camera import Camera, look_at
+from ...core.errors import NerfLabError
+from ...core.method_table import Frame
+from ...core.monitor import SILENT, Monitor
+from ...training.interface import Budget, Start, TrainingInputs
+from ...training.training_images import TrainingImages, tile_places
+from .checkpoint import load_field
+from .config import Config
+from .trainer import FastTrainer
+
+
+def prepare_fast(inputs: TrainingInputs) -> Start:
+    device, images, checkpoint = inputs.device, inputs.images, inputs.checkpoint
+    refine_poses = inputs.settings.refine_poses
+    resumed = load_field(checkpoint, device) if checkpoint else None
+    before, now = len(resumed.corrections) if resumed else 0, len(images.cameras)
+    if resumed and (before > now or (before < now and not inputs.may_grow)):
+        raise NerfLabError(
+            f"{checkpoint} was trained on {before} views, but its dataset now has {now}. "
+            "Train a new run."
+        )
+    images = images.corrected(resumed.pose_corrections) if resumed else images
+    compile_kernels(device, inputs.monitor, refine_poses and any(images.are_free))
+    return lambda budget, seed: FastTrainer(device, images, budget, seed, resumed, refine_poses)
+
+
+def compile_kernels(device: Device, monitor: Monitor = SILENT, refine_poses: bool = False) -> Frame:
+    """Returns a view of the ball."""
+
+    def reached(done: int) -> None:
+        monitor.raise_if_stopped()
+        monitor.progress("Compiling", done, 4)
+
+    reached(0)
+    images = _ball_images(device)
+    trainer = FastTrainer(
+        device,
+        images,
+        Budget(0, steps=2),
+        seed=0,
+        refine_poses=refine_poses,
+        config=Config(batch=64),
+    )
+    reached(1)
+    for _ in trainer.steps():
+        reached(2)
+    frame = trainer.field.render(images.cameras[0])
+    reached(3)
+    trainer.field.grid.resampled(trainer.field.grid.active, zoom=1.25)
+    reached(4)
+    return frame
+
+
+def _ball_images(device: Device) -> TrainingImages:
+    cameras = [Camera(12, 12, 16.0, 16.0, 6.0, 6.0, look_at(p, np.zeros(3))) for p in np.eye(3)]
+    places = torch.from_numpy(np.concatenate([tile_places(c, i) for i, c in enumerate(cameras)]))
+    covered = (places[:, 1:] == 4).all(dim=1)
+    colours = (covered.byte() * 255)[:, None, None].repeat(1, TILE_PIXELS, 4)
+    arrays = places, colours, torch.zeros(0, TILE_PIXELS), covered
+    return TrainingImages(cameras, *arrays, list(covered.view(3, 3, 3))).moved_to(device)

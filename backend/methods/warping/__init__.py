@@ -1,0 +1,1 @@
+"""Views from the training images and their depth: `nearest`, `warp` and `lumigraph`."""

@@ -1,1 +1,0 @@
-"""Radiance fields: the model, its training and its checkpoints."""

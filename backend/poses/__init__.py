@@ -1,0 +1,1 @@
+"""Where the cameras are: features, bundle adjustment, verification and photogrammetry."""

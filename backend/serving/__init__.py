@@ -1,0 +1,1 @@
+"""What the add-on asks of the backend, apart from the commands."""

@@ -1,0 +1,1 @@
+"""Where the subject can be, from the cameras and the images' alpha."""

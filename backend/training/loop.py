@@ -1,0 +1,118 @@
+"""From a dataset folder to a run folder, whichever method learns."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..compute.launch import Device
+from ..core.dataset import Dataset
+from ..core.errors import NerfLabError, explaining_memory_errors
+from ..core.jobs.tasks import resolve
+from ..core.method_table import TRAINED_METHODS
+from ..core.monitor import Monitor
+from ..core.run import Run
+from ..core.settings.train import TrainSettings
+from .dataset_loading import automatic_downscale, open_dataset, useful_pixels
+from .interface import Budget, Prepare, TrainingInputs
+from .recorder import Recorder, Validation
+from .resume import require_same_views, view_checksums
+from .training_images import TrainingImages, affordable_pixels
+
+
+@explaining_memory_errors()
+def train_run(
+    dataset_path: Path,
+    run: Run,
+    settings: TrainSettings,
+    choose_device: Callable[[], Device],
+    monitor: Monitor,
+    may_grow: bool,
+) -> dict[str, Any]:
+    clock, method = _Clock(run.statistics), TRAINED_METHODS[settings.method]
+    dataset = _open_same_dataset(dataset_path, run, monitor, may_grow)
+    device = choose_device()
+    downscale = settings.downscale or automatic_downscale(dataset, settings, device.name == "cuda")
+    if downscale > 1:
+        monitor.note(f"Training and scoring on images at 1/{downscale} of their size.")
+    dataset = dataset.downscaled(downscale)
+    views = dataset.splits["train"]
+    wants_depth = settings.depth and "depth" in method.own_settings
+    with_depth = wants_depth and any(view.depth_path for view in views)
+    useful, affordable = useful_pixels(settings, device), affordable_pixels(device, with_depth)
+    if affordable < min(useful, sum(view.camera.width * view.camera.height for view in views)):
+        monitor.note(
+            f"The GPU's memory holds {affordable / 1e6:.3g} million of the images' pixels."
+        )
+    images = TrainingImages.load(device, views, with_depth, monitor, min(useful, affordable))
+    validation = Validation(dataset, method.renders_slowly)
+    clock.lap("loading_seconds")
+    checkpoint = run.model_path if run.statistics.get("total_steps") else None
+    if not checkpoint and (settings.refine_poses or images.needs_landmarks):
+        from .pose_refinement import with_matched_views  # loads OpenCV
+
+        images = with_matched_views(images, views, settings.refine_poses, monitor)
+        clock.lap("matching_seconds")
+    prepare: Prepare = resolve(method.prepare)
+    start = prepare(TrainingInputs(device, images, settings, checkpoint, may_grow, monitor))
+    clock.lap("compilation_seconds")
+    run.statistics["used_depth"] = len(images.depths) > 0 or run.statistics.get("used_depth", False)
+
+    budget = _budget(run, settings, goes_on=checkpoint is not None and not may_grow)
+    run.settings = {**asdict(settings), "downscale": downscale}
+    run.image_size = views[0].camera.width, views[0].camera.height
+    # A resumed run must not draw the same rays again.
+    trainer = start(budget, settings.seed + run.statistics.get("total_steps", 0))
+    recorder = Recorder(run, trainer, budget, validation, monitor)
+    with closing(trainer.steps()) as steps:
+        for count, _ in enumerate(steps):
+            if count == 0:
+                run.statistics["first_step_time"] = time.time()
+            if monitor.stop_requested:
+                break
+            recorder.report()
+    device.wait()
+    if not budget.by_steps and budget.rays >= budget.useful_rays:
+        monitor.note("Finished early: these images have nothing more to teach the model.")
+    recorder.finish()
+    return {"run": str(run.folder), "stopped": monitor.stop_requested, "statistics": run.statistics}
+
+
+class _Clock:
+    """Times what comes before the budget."""
+
+    def __init__(self, statistics: dict[str, Any]) -> None:
+        self._statistics, self._last = statistics, time.perf_counter()
+        statistics.pop("matching_seconds", None)  # a resumed run does not match again
+
+    def lap(self, name: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self._statistics[name] = self._last - before
+
+
+def _open_same_dataset(path: Path, run: Run, monitor: Monitor, may_grow: bool) -> Dataset:
+    """Also notes in `run` what the dataset holds now."""
+    found, dataset = open_dataset(path, run.folder, monitor)
+    if run.dataset.resolve() not in (path.resolve(), found.resolve()):
+        raise NerfLabError(
+            f"{run.folder} was trained on {run.dataset}. Resume it with that dataset."
+        )
+    checksums = view_checksums(dataset.splits["train"])
+    require_same_views(run, dataset.splits["train"], checksums, may_grow)
+    run.dataset, run.checksums = found, checksums
+    return dataset
+
+
+def _budget(run: Run, settings: TrainSettings, goes_on: bool) -> Budget:
+    """What is left of an interrupted run's budget, unless another is asked for."""
+    done = run.statistics
+    budget = Budget(settings.budget_seconds, settings.steps, done.get("total_rays", 0))
+    if goes_on and not done.get("finished", True):
+        own = TrainSettings.resuming(run.settings, {})
+        if (own.budget_seconds, own.steps) == (settings.budget_seconds, settings.steps):
+            budget.skip(done["training_seconds"], done["steps"], done["rays"])
+    return budget

@@ -1,0 +1,90 @@
+"""Claims a run folder for one job, and decides whether its training may go on."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..core.dataset import View
+from ..core.errors import NerfLabError
+from ..core.files.atomic import remove_partial_files
+from ..core.files.folders import is_vacant, locked, require_vacant
+from ..core.run import MODEL_FILE, POSES_FOLDER, RECORD_FILE, Run
+from ..core.settings.train import TrainSettings
+
+_READERS = 4
+
+
+@contextmanager
+def claimed_run(
+    dataset: Path, folder: Path, given: Mapping[str, Any]
+) -> Iterator[tuple[Run, TrainSettings]]:
+    """`given` holds the settings that the user named.
+
+    A new run is recorded at once, so that even a kill during start-up can be resumed.
+    """
+    settings = TrainSettings.from_options(given)
+    if settings.resume or (folder / RECORD_FILE).is_file():
+        Run.open(folder)  # before a lock file is left among someone else's files
+    else:
+        require_vacant(folder)
+    with locked(folder):
+        remove_partial_files(folder)
+        if settings.resume:
+            run = Run.open(folder)
+            yield run, TrainSettings.resuming(run.settings, given)
+            return
+        if (folder / MODEL_FILE).exists():
+            raise NerfLabError(
+                f"{folder} already holds a run. Choose a new or empty folder, or turn on resume."
+            )
+        run = Run(folder, dataset, asdict(settings), (0, 0), statistics={"finished": False})
+        run.save()
+        try:
+            yield run, settings
+        except NerfLabError:
+            if not run.model_path.exists() and is_vacant(folder / POSES_FOLDER):
+                with suppress(OSError):
+                    (folder / RECORD_FILE).unlink()
+            raise
+
+
+def view_checksums(views: Sequence[View]) -> list[str]:
+    """Of each view's camera and files, wherever they are."""
+
+    def checksum(view: View) -> str:
+        camera = view.camera
+        lens = camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion, view.depth_scale
+        # Rounded, because the last bits of a pose differ between machines.
+        numbers = [round(float(x), 6) + 0.0 for x in (*camera.camera_to_world.flat, *lens)]
+        total = zlib.crc32(json.dumps(numbers).encode())
+        for path in filter(None, (view.image_path, view.depth_path, view.mask_path)):
+            total = zlib.crc32(path.read_bytes(), total)
+        return f"{total:08x}"
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        return list(pool.map(checksum, views))
+
+
+def require_same_views(
+    run: Run, views: Sequence[View], checksums: Sequence[str], may_grow: bool
+) -> None:
+    def refuse(change: str, remedy: str = "Restore it") -> NerfLabError:
+        return NerfLabError(f"Cannot resume {run.folder}: {change}. {remedy}, or train a new run.")
+
+    if len(views) < len(run.checksums):
+        raise refuse(f"{run.dataset} had {len(run.checksums)} training views and has {len(views)}")
+    for view, before, now in zip(views, run.checksums, checksums, strict=False):
+        if before != now:
+            raise refuse(f"the image, depth or camera of {view.image_path} has changed")
+    if 0 < len(run.checksums) < len(views) and not may_grow:
+        raise refuse(
+            f"{run.dataset} has gained {len(views) - len(run.checksums)} training views",
+            "Take them in with improve and 0 views",
+        )

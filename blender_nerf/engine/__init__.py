@@ -1,0 +1,1 @@
+"""The NERFLAB render engine, and its connection to the view server."""

@@ -1,0 +1,1 @@
+"""`bpy.ops.nerflab`: the buttons, and the chains of jobs behind them."""

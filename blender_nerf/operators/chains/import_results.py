@@ -1,0 +1,113 @@
+"""Import, and Import Dataset Cameras."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ....backend.core.errors import NerfLabError
+from ....backend.core.files.atomic import read_json
+from ....backend.core.files.folders import next_vacant
+from ....backend.core.jobs.job import Job
+from ....backend.core.jobs.tasks import Task
+from ....backend.core.run import Run
+from ....backend.core.settings.commands import FILES
+from ....synthetic.launch import bpy_command
+from ...common.dataset_transform import origin_of
+from ...common.scene_state import IMPORTS, absolute, image_based_method
+from ...importers import Target
+from ...importers.geometry import import_geometry
+from ...importers.views import ListedView, import_cameras, import_views
+from ..activity import Activity, Stage, Steps
+from .shared import current_run, in_turns, listing, pass_on_warnings, present_split
+
+_VIEW_KINDS = {"views", "depth_images", "depth_meshes"}
+
+
+def import_results(activity: Activity) -> Steps:
+    state, run = activity.scene.nerflab, current_run(activity)
+    kinds = {kind for kind in IMPORTS if getattr(state, f"import_{kind}")}
+    if not kinds:
+        raise NerfLabError("Nothing is ticked under Import. Choose what to bring in.")
+    name, views, geometry = f"NeRF {run.folder.name}", [], None
+    if kinds & _VIEW_KINDS:
+        method = image_based_method(state)
+        name += f" {method}" if method else ""
+        views = yield from _rendered(activity, run, method or run.method)
+    if solids := kinds - _VIEW_KINDS:
+        geometry = yield from _extracted(activity, run, "volume" in kinds)
+    to_scene, target = origin_of(run.dataset).to_scene, Target(activity.scene, name)
+    if views:
+        work = import_views(target, views, to_scene, kinds)
+        yield from in_turns(activity, "Importing views", work, len(views))
+    if geometry:
+        work = import_geometry(target, geometry, to_scene, solids)
+        yield from in_turns(activity, "Importing geometry", work, len(solids))
+    return f'Imported into the collection "{target.collection.name}".'
+
+
+def import_dataset_cameras(activity: Activity) -> Steps:
+    path = absolute(activity.scene.nerflab.dataset_path)
+    listed = yield listing(path)
+    pass_on_warnings(activity, listed)
+    views = [ListedView.from_json(v, path) for split in listed["splits"].values() for v in split]
+    to_scene, target = origin_of(path).to_scene, Target(activity.scene, f"NeRF {path.name} cameras")
+    work = import_cameras(target, views, to_scene)
+    yield from in_turns(activity, "Importing cameras", work, len(views))
+    return f'Imported {len(views)} cameras into "{target.collection.name}".'
+
+
+def _is_fresh(path: Path, run: Run) -> bool:
+    """Whether the file was made from the model as it is now."""
+    model = run.model_path
+    return path.is_file() and model.is_file() and path.stat().st_mtime > model.stat().st_mtime
+
+
+def _rendered(activity: Activity, run: Run, method: str) -> Stage[list[ListedView]]:
+    """Views that Compare or an earlier Import rendered are not rendered again."""
+    run.check_method(method)
+
+    def folder_of(split: str) -> Path:
+        # Under a name of ours, because the run's own method is whatever its record says.
+        return run.folder / "renders" / ("field" if method == run.method else method) / split
+
+    def earlier(split: str) -> list[ListedView]:
+        return _still_good(
+            run.scores_path(split), run, lambda scores: scores["methods"][method]["views"]
+        ) or _still_good(folder_of(split) / "views.json", run, list)
+
+    if views := earlier(activity.scene.nerflab.split):
+        return views
+    split = yield from present_split(activity, run)
+    if views := earlier(split):
+        return views
+    result = yield activity.backend(
+        Task.RENDER_SPLIT, run=run.folder, split=split, method=method,
+        device=activity.scene.nerflab.train.device, out=folder_of(split),
+    )  # fmt: skip
+    return [ListedView.from_json(each, folder_of(split)) for each in result["views"]]
+
+
+def _still_good(record: Path, run: Run, views_in: Callable[[Any], list[Any]]) -> list[ListedView]:
+    """The views that `record` lists, or none if it is stale, damaged or has lost a file."""
+    if _is_fresh(record, run):
+        with suppress(NerfLabError, LookupError, TypeError, ValueError):
+            views = [ListedView.from_json(v, record.parent) for v in views_in(read_json(record))]
+            if all(v.image.is_file() and v.depth and v.depth.is_file() for v in views):
+                return views
+    return []
+
+
+def _extracted(activity: Activity, run: Run, volume: bool) -> Stage[Path]:
+    """Each model gets a new folder, because imported volumes go on reading their files."""
+    earlier = run.folder.glob(f"geometry*/{FILES['arrays']}")
+    folder = next((each.parent for each in earlier if _is_fresh(each, run)), None)
+    if folder is None:
+        folder = next_vacant(run.folder, "geometry")
+        yield activity.backend(Task.EXTRACT, run=run.folder, out=folder, volume=False)
+    if volume and not (folder / FILES["volume"]).is_file():
+        files = {"geometry_npz": folder / FILES["arrays"], "vdb_path": folder / FILES["volume"]}
+        yield Job(bpy_command(), Task.WRITE_VDB, files)
+    return folder

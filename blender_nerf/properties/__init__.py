@@ -1,0 +1,1 @@
+"""`scene.nerflab`, and what choosing from its lists does."""
