@@ -15,7 +15,7 @@ from ..backend.core.camera import Camera, Floats, look_at
 from ..backend.core.dataset import SPLITS
 from ..backend.core.spacing import GOLDEN_ANGLE_RAD, directions_at, lattice
 
-PoseIndex = dict[str, list[Floats]]
+Poses = dict[str, list[Floats]]
 
 _MARGIN = 1.05
 _PHASES_TRIED = 16
@@ -87,7 +87,7 @@ def path_directions(
     return directions
 
 
-def facing(centre: Floats, distance: float, directions: Mapping[str, Floats]) -> PoseIndex:
+def facing(centre: Floats, distance: float, directions: Mapping[str, Floats]) -> Poses:
     return {
         split: [look_at(centre + distance * direction, centre) for direction in each]
         for split, each in directions.items()
@@ -99,12 +99,12 @@ def grid_distance(radius: float, lens: Camera) -> float:
     return framing_distance(radius * (1 + _GRID_HALF_WIDTH), lens)
 
 
-def grid(counts: Mapping[str, int], middle: Floats, radius: float, seed: int) -> PoseIndex:
+def grid(counts: Mapping[str, int], middle: Floats, radius: float, seed: int) -> Poses:
     """Copies of the pose `middle`, moved across its own image plane, row by row."""
     columns = math.ceil(math.sqrt(counts["train"]))
     rows = math.ceil(counts["train"] / columns)
     step = 2 * _GRID_HALF_WIDTH * radius / max(columns - 1, 1)
-    poses: PoseIndex = {}
+    poses: Poses = {}
     for split, count in counts.items():
         index = np.arange(count)
         column, row = index % columns * 1.0, index // columns * 1.0

@@ -16,7 +16,7 @@ from mathutils.bvhtree import BVHTree
 from ...backend.core.camera import Floats, look_at
 from ...backend.core.errors import NerfLabError
 from ...backend.core.spacing import GOLDEN_ANGLE_RAD, farthest_first
-from ..rigs import PoseIndex, all_around, split_rng
+from ..rigs import Poses, all_around, split_rng
 from .subject import rendered_instances, to_world, vertex_positions
 
 _CLEARANCE = 0.12  # of the room's smallest dimension
@@ -30,7 +30,7 @@ _MOST_TRIANGLES = 10_000_000
 
 def interior_poses(
     depsgraph: Any, bounds: Floats, counts: Mapping[str, int], seed: int
-) -> PoseIndex:
+) -> Poses:
     surfaces = _surfaces(depsgraph)
     clearance = _CLEARANCE * np.ptp(bounds, axis=0).min()
     wanted = sum(counts.values())
@@ -45,7 +45,7 @@ def interior_poses(
         )
     # The outermost places come first and go to training, so held-out views lie among them.
     spread = (places[index] for index in farthest_first(places, places.mean(0)))
-    poses: PoseIndex = {}
+    poses: Poses = {}
     for split, count in counts.items():
         start_rad = split_rng(seed, split).uniform(0, math.tau)
         poses[split] = [

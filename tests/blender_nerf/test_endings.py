@@ -10,6 +10,7 @@ import nerflab
 import psutil
 import pytest
 from nerflab.blender_nerf.operators.activity import Activity, running
+from nerflab.blender_nerf.operators.chains import export
 
 pytestmark = pytest.mark.windows
 
