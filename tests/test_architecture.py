@@ -4,6 +4,7 @@ import ast
 import graphlib
 import importlib.util
 import inspect
+import subprocess
 import sys
 from pathlib import Path
 
@@ -51,6 +52,15 @@ def test_a_task_exists_and_takes_the_keywords_that_it_is_given(task):
             signature.bind_partial(**dict.fromkeys(names), monitor=None)
             uses += 1
     assert uses
+
+
+def test_the_tasks_of_blenders_bare_python_need_neither_bpy_nor_the_backends_packages():
+    script = (
+        "import sys; sys.modules.update(bpy=None, torch=None, numba=None, PIL=None, scipy=None);"
+        "from nerflab.backend.core.jobs.tasks import resolve; list(map(resolve, sys.argv[1:]))"
+    )
+    tasks = Task.LIST_VIEWS, Task.CREATE_ENVIRONMENT, Task.PIP_INSTALL, Task.REMOVE_ENVIRONMENTS
+    subprocess.run([sys.executable, "-P", "-c", script, *tasks], check=True)
 
 
 def test_every_button_has_its_chain():

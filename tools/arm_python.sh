@@ -37,7 +37,7 @@ wheels() {
 # This torch is a CPU build on Arm, but pip would fetch the CUDA libraries that it needs on x86-64.
 wheels --no-deps torch==2.9.1
 wheels filelock fsspec jinja2 networkx sympy typing-extensions \
-    defusedcsv hypothesis matplotlib numba opencv-python-headless OpenEXR pillow platformdirs pytest \
+    defusedcsv hypothesis matplotlib numba opencv-python-headless OpenEXR pillow pytest \
     safetensors scikit-image scipy simplejpeg tabulate tqdm
 ln -sfn "$checkout" "$root/site/nerflab"
 

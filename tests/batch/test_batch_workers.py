@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import bpy
-import platformdirs
 import psutil
 import pytest
 from nerflab import api
+from nerflab.backend.core.files.user_folders import cache_root
 from nerflab.backend.core.jobs.job import LAUNCHER
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and /proc")
@@ -64,7 +64,7 @@ def cluster():
         # Without this file, the head node asks the metadata servers which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         for name, value in {
-            "XDG_CACHE_HOME": platformdirs.user_cache_dir(),  # keeps the compiled kernels
+            "XDG_CACHE_HOME": str(cache_root().parent),  # keeps the compiled kernels
             "HOME": home,
             "RAY_TMPDIR": home,
             "RAY_AUTH_MODE": "token",

@@ -46,7 +46,8 @@ def test_blender_imports_the_gltf_in_place(run, ball, tmp_path):
 
 
 def test_cycles_renders_the_volume_like_the_field(run, ball, tmp_path):
-    files = api.extract(run, tmp_path / "out", resolution=48)["files"]
+    extracted = api.extract(run, tmp_path / "out", resolution=48)
+    files = extracted["files"]
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     scene = bpy.context.scene
     bpy.ops.object.volume_import(filepath=files["volume"])
@@ -71,8 +72,12 @@ def test_cycles_renders_the_volume_like_the_field(run, ball, tmp_path):
     scene.render.film_transparent, scene.render.filepath = True, str(tmp_path / "volume.png")
     bpy.ops.render.render(write_still=True)
     rendered = read_rgba8(tmp_path / "volume.png") / 255
-    expected = ball.render(Camera(36, 36, 50, 50, 18, 18, pose)).rgba
-    assert center_of_mass(rendered[..., 3]) == pytest.approx((17.5, 17.5), abs=0.1)
+    camera = Camera(36, 36, 50, 50, 18, 18, pose)
+    expected = ball.render(camera).rgba
+    # Before 5.0, Cycles draws a grid half a voxel along each axis from where OpenVDB has it.
+    shift = extracted["voxel_size"] / 2 * (bpy.app.version < (5, 0))
+    centre = camera.project(ball.centre + shift)[0][::-1] - 0.5
+    assert center_of_mass(rendered[..., 3]) == pytest.approx(centre, abs=0.1)
     radius_px = 50 * ball.radius / np.sqrt(59 - ball.radius**2)
     assert np.sqrt(rendered[..., 3].sum() / np.pi) == pytest.approx(radius_px, abs=0.5)  # a voxel
     assert np.median(np.abs(rendered - expected)[expected[..., 3] > 0, :3]) < 0.04

@@ -39,7 +39,7 @@ class Task(StrEnum):
     CREATE_ENVIRONMENT = "backend.core.environment.installer:create"
     PIP_INSTALL = "backend.core.environment.installer:pip_install"
     REMOVE_ENVIRONMENTS = "backend.core.environment.installer:remove"
-    LIST_VIEWS = "blender_nerf.importers.listing:list_views"
+    LIST_VIEWS = "backend.core.readers.listing:list_views"
 
     # In Blender, or with bpy
     ON_FILE = "synthetic.blender.worker_tasks:on_file"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ...backend.core.monitor import SILENT, Monitor
-from ...backend.core.readers import read_dataset
+from ..monitor import SILENT, Monitor
+from . import read_dataset
 
 
 def list_views(dataset: str, monitor: Monitor = SILENT) -> dict[str, Any]:
