@@ -10,6 +10,7 @@ from ..backend.core.errors import NerfLabError
 from ..backend.core.settings.options import Settings, option
 
 RIGS = {
+    "auto": "Hemisphere, front or viewpoint, by what the scene's camera sees",
     "hemisphere": "Evenly spread above the subject",
     "sphere": "Evenly spread all around the subject",
     "band": "Evenly spread between two elevations",
@@ -17,6 +18,8 @@ RIGS = {
     "spiral": "A rising path around the subject",
     "grid": "Parallel cameras on a plane, facing the way the scene's camera does",
     "interior": "In the free space of a room, looking around",
+    "front": "Around a subject, on the open side of its backdrop, and near the scene's camera",
+    "viewpoint": "Near the scene's camera, and throughout the space that it stands in",
     "animation": "Every Nth frame of the scene's animated camera",
     "cameras": "The scene's own camera objects, all as training views",
     "file": "The poses of an existing transforms file",
@@ -39,7 +42,7 @@ GPU_BACKENDS = {
 }
 MAX_VIEWS = 10_000
 MIN_SIDE_PX, MAX_SIDE_PX = 4, 8192
-MAX_AUTOMATIC_SAMPLES = 64
+MAX_AUTOMATIC_SAMPLES, MAX_DENOISED_SAMPLES = 64, 16
 DEFAULT_SIDE_PX = 400
 NERF_SYNTHETIC_SIDE_PX = 800
 
@@ -50,7 +53,7 @@ View = TypeVar("View")
 
 @dataclass(frozen=True)
 class ExportSettings(Settings):
-    rig: str = option("hemisphere", "Where the cameras go", choices=RIGS)
+    rig: str = option("auto", "Where the cameras go", choices=RIGS)
     train_views: int = option(100, "Number of training views", low=1, high=MAX_VIEWS)
     val_views: int = option(5, "Number of validation views", low=0, high=MAX_VIEWS)
     test_views: int = option(10, "Number of test views", low=0, high=MAX_VIEWS)
@@ -110,18 +113,31 @@ class ExportSettings(Settings):
             **{name: f"A GPU through {title}" for name, title in GPU_BACKENDS.items()},
         },
     )
-    denoise: bool = option(False, "Denoise Cycles' images; slower, but helps in dim interiors")
+    denoise: bool | None = option(
+        None, "Denoise Cycles' images; automatic follows the scene with the viewpoint rig", bool
+    )
     background: str = option(
-        "transparent",
+        "auto",
         "What is behind the subject",
-        choices={"transparent": "Nothing", "world": "The scene's world"},
+        choices={
+            "auto": "With the front and viewpoint rigs, as in the scene; otherwise nothing",
+            "transparent": "Nothing",
+            "world": "The scene's world",
+        },
     )
     view_transform: str = option(
-        "standard",
+        "exposed",
         "How light becomes PNG colour",
-        choices={"standard": "Plain sRGB", "scene": "Bake the scene's own, such as AgX"},
+        choices={
+            "exposed": "Plain sRGB, at the scene's exposure",
+            "standard": "Plain sRGB, at an exposure of 0",
+            "scene": "Bake the scene's own, such as AgX",
+        },
     )
-    hdr: bool = option(False, "Also write linear HDR colour")
+    exposure: float | None = option(
+        None, "Of the PNGs, in stops; automatic is the view transform's", float, low=-32, high=32
+    )
+    hdr: bool = option(True, "Also write linear HDR colour, from which a field learns highlights")
     time: bool = option(False, "Let the scene's animation play, and give each view a time")
     preset: str = option(
         "none",
@@ -150,7 +166,9 @@ class ExportSettings(Settings):
             raise NerfLabError(
                 "To frame a collection, set subject to collection and collection to its name."
             )
-        if self.normalised and (self.rig not in ELEVATIONS_DEG or self.distance or self.fov_deg):
+        if self.normalised and (
+            self.rig not in ("auto", *ELEVATIONS_DEG) or self.distance or self.fov_deg
+        ):
             raise NerfLabError(
                 "The nerf-synthetic preset sets distance and fov_deg itself, and needs one of "
                 f"these rigs: {', '.join(ELEVATIONS_DEG)}."
@@ -165,6 +183,10 @@ class ExportSettings(Settings):
     def placed(self) -> bool:
         """Whether the rig chooses the cameras, rather than the scene or a file."""
         return self.rig not in ("cameras", "animation", "file")
+
+    @property
+    def follows_camera(self) -> bool:
+        return self.rig in ("front", "viewpoint")
 
     @property
     def normalised(self) -> bool:

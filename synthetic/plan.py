@@ -55,6 +55,7 @@ class Plan:
     # A point p of the scene is at (p - origin) * scale in the dataset.
     origin: Floats = field(default_factory=lambda: np.zeros(3))
     scale: float = 1.0
+    rig: str = ""  # never "auto"
 
     @property
     def cameras(self) -> dict[str, list[Camera]]:

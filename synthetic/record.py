@@ -20,6 +20,7 @@ from .plan import Shot
 RECORD_FILE = "nerflab/export.json"
 # They differ between jobs that make one dataset. The poses are recorded, but not their path.
 _SETTINGS_OF_ONE_JOB = ("resume", "shard", "poses", "device")
+_RESOLVED_LATER = (("rig", "auto"), ("background", "auto"), ("denoise", None))
 _SHOT_LISTS = ("views", "added_views")
 
 
@@ -54,7 +55,8 @@ class Record:
 
     def require_settings(self, given: Mapping[str, Any], out: Path) -> None:
         for name, before in self.settings.items():
-            if (value := _as_json(given.get(name, before))) != before:
+            value = _as_json(given.get(name, before))
+            if value != before and (name, value) not in _RESOLVED_LATER:
                 raise _refusal(out, f"{name} was {before} and is now {value}", "Set it back")
 
     def require_same(self, later: Record, out: Path) -> None:

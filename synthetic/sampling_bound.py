@@ -54,7 +54,7 @@ class Layout:
         path = rig in _PATH_RIGS or (
             len(places) > 4 and np.median(neighbours[:, 3] / neighbours[:, 1]) > _PATH_RATIO
         )
-        dimensions = 3 if rig == "interior" else 1 if path else 2
+        dimensions = 3 if rig in ("interior", "viewpoint") else 1 if path else 2
         has_edges = rig in ("grid", "spiral", "animation")
         return cls(len(places), float(neighbours[:, 0].mean()), dimensions, has_edges)
 

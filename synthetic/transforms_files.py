@@ -28,7 +28,9 @@ def view_files(out: Path, shot: Shot, settings: ExportSettings) -> list[Path]:
     return [out / f"{shot.stem}{suffix}" for suffix in suffixes]
 
 
-def write_transforms(out: Path, plan: Plan, settings: ExportSettings, colour: str) -> None:
+def write_transforms(
+    out: Path, plan: Plan, settings: ExportSettings, colour: dict[str, Any]
+) -> None:
     lenses = [_intrinsics(shot.camera) for shot in plan.shots]
     varying = any(lens != lenses[0] for lens in lenses)
     frames = [
@@ -37,7 +39,7 @@ def write_transforms(out: Path, plan: Plan, settings: ExportSettings, colour: st
     ]
     shared = {
         "nerflab_format": DATASET_FORMAT,
-        "view_transform": colour,
+        **colour,
         "scene_to_dataset": plan.scene_to_dataset.tolist(),
         "subject_bounds": plan.to_dataset(plan.bounds).tolist(),
         "integer_depth_scale": plan.integer_depth_scale(),

@@ -50,6 +50,9 @@ class Tour:
         print(self.window.finish(), flush=True)
         assert self.window.ask("latest().title") == title
         assert not self.window.ask("latest().failed")
+        # Notes would push the last panels off the screen.
+        self.window.ask("latest().notes.clear(); sidebar().tag_redraw()\nNone")
+        time.sleep(0.5)
 
     def wait_for_sharp_field(self):
         time.sleep(2)

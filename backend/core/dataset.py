@@ -24,6 +24,8 @@ class View:
     depth_scale: float = 1.0  # stored value to scene units
     mask_path: Path | None = None
     time: float | None = None
+    hdr_path: Path | None = None  # linear light, of which the image is a clipped copy
+    hdr_gain: float = 1.0  # that light to the image's: 2 to the power of its exposure
 
 
 @dataclass(frozen=True)

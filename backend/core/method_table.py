@@ -20,6 +20,7 @@ class TrainedMethod:
     prepare: str  # a `training.interface.Prepare`
     own_settings: tuple[str, ...] = ()  # those of `TrainSettings` that not every method takes
     has_kernels: bool = True  # or it is plain PyTorch, and gets a `NetworkDevice`
+    learns_hdr: bool = False  # it takes images whose highlights are compressed
     renders_slowly: bool = False  # so that validation keeps its views small
 
 
@@ -36,6 +37,7 @@ TRAINED_METHODS = {
         load="backend.methods.fast.checkpoint:load_field",
         prepare="backend.methods.fast.warmup:prepare_fast",
         own_settings=("depth", "refine_poses"),
+        learns_hdr=True,
     ),
     "classic": TrainedMethod(
         "NeRF as published: the readable reference, and far slower",
@@ -98,6 +100,7 @@ class Frame:
     # (H, W): the standard deviation of the depth at which a pixel's light stops, in scene units.
     # Only trained methods have ray weights to take it from.
     uncertainty: Floats | None = None
+    unclipped: Floats | None = None  # `rgba` with its highlights above 1, if the method has them
 
     @property
     def opacity(self) -> Floats:

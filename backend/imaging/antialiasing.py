@@ -51,12 +51,13 @@ def shrunk(images: Sequence[Tensor], factor: int) -> list[Tensor]:
 def _filtered(rgba: Tensor, factor: int) -> Tensor:
     """Light is averaged as a renderer does it: linear and premultiplied."""
     rgb, alpha = rgba[..., :3], rgba[..., 3:]
+    brightest = float(rgb.max().clamp(min=1))
     image = torch.cat([linear_from_srgb(rgb, torch.where) * alpha, alpha], dim=2)
     for _ in range(2):
         image = _shrink_rows(image, factor).transpose(0, 1)
     alpha = image[..., 3:]
     rgb = srgb_from_linear(image[..., :3] / alpha.clamp(min=1e-12), torch.where)
-    return torch.cat([rgb, alpha], dim=2).clamp_(0, 1)
+    return torch.cat([rgb.clamp(0, brightest), alpha.clamp(0, 1)], dim=2)
 
 
 def _shrink_rows(image: Tensor, factor: int) -> Tensor:

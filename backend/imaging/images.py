@@ -25,6 +25,8 @@ from ..core.readers.limits import check_image_size
 Bytes = NDArray[np.uint8]
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
+# Stored models depend on these. The highest level is about 100 times white.
+_WHITE_LEVEL, _SHOULDER = 0.75, 0.056
 _BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
 # Pillow goes by content, and would hand PostScript named as an image to Ghostscript to run.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
@@ -34,9 +36,16 @@ _JPEG_LOSS = re.compile(r"premature end|bad Huffman|instead of RST|\d{4} extrane
 _PNG_OPTIONS: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE}
 
 
-def load_rgba8(view: View) -> Bytes:
-    """(H, W, 4), transparent wherever the view's mask is black."""
-    rgba, size = read_rgba8(view.image_path), (view.camera.width, view.camera.height)
+def load_rgba8(view: View, hdr: bool = False) -> Bytes:
+    """(H, W, 4), transparent wherever the view's mask is black. If `hdr`, its colour is
+    `compress_highlights` of the view's whole range of light."""
+    if hdr and view.hdr_path:
+        with _decoding(view.hdr_path):
+            colour = _exr_colour(view.hdr_path, view.hdr_gain)
+        rgba = to_bytes(np.dstack([compress_highlights(colour[..., :3]), colour[..., 3]]))
+    else:
+        rgba = read_rgba8(view.image_path)
+    size = view.camera.width, view.camera.height
     if rgba.shape[1::-1] != size:
         _require_shape(rgba, view, view.image_path)
         rgba = np.array(Image.fromarray(rgba).resize(size, Image.Resampling.BOX))
@@ -93,6 +102,21 @@ def srgb_from_linear(rgb_linear: Any, where: Any = np.where) -> Any:
     return where(rgb_linear <= 0.0031308, 12.92 * rgb_linear, curve)
 
 
+def compress_highlights(rgb: Floats) -> Floats:
+    """sRGB that goes on above 1, into [0, 1]: in proportion up to white, and then by its logarithm.
+
+    A view transform shows light in much the same way, so errors count about as they will be seen.
+    """
+    above = _WHITE_LEVEL + _SHOULDER * np.log1p((rgb - 1).clip(min=0) * _WHITE_LEVEL / _SHOULDER)
+    return np.where(rgb <= 1, rgb * _WHITE_LEVEL, above)
+
+
+def expand_highlights(levels: Any) -> Any:
+    """The inverse, for a tensor."""
+    above = ((levels - _WHITE_LEVEL).clip(min=0) / _SHOULDER).expm1() * (_SHOULDER / _WHITE_LEVEL)
+    return levels.clip(max=_WHITE_LEVEL) / _WHITE_LEVEL + above
+
+
 def linear_from_srgb(rgb: Any, where: Any = np.where) -> Any:
     return where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
 
@@ -137,7 +161,8 @@ def _exr_channels(path: Path) -> dict[str, Floats]:
         }
 
 
-def _exr_colour(path: Path) -> Floats:
+def _exr_colour(path: Path, gain: float = 1.0) -> Floats:
+    """sRGB, which goes on above 1."""
     channels = _exr_channels(path)
     # Blender's multilayer files put the layer and the pass before each channel's name.
     layer = next((name[:-1] for name in channels if name.endswith("Combined.R")), "")
@@ -145,7 +170,7 @@ def _exr_colour(path: Path) -> Floats:
         np.dstack([channels[layer + c if layer + c in channels else "Y"] for c in "RGB"])
     )
     alpha = np.nan_to_num(channels.get(f"{layer}A", np.ones(rgb.shape[:2], np.float32)))[..., None]
-    straight = np.clip(rgb, 0, 1) / np.where(alpha > 0, alpha, 1)
+    straight = np.clip(rgb, 0, 1e9) * gain / np.where(alpha > 0, alpha, 1)
     return np.dstack([srgb_from_linear(straight), alpha])
 
 

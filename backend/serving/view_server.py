@@ -78,7 +78,7 @@ class ViewServer:
         if (kind := request["kind"]) == "final":
             frame = self._method.render(camera, crop)
             passes = np.stack([frame.depth[::-1], _uncertainty(frame)[::-1]])
-            send(True, linear_premultiplied(frame.rgba[::-1]), passes)
+            send(True, linear_premultiplied(_whole_range(frame)[::-1]), passes)
             return
         scale = math.sqrt(self._piece_pixels / (camera.width * camera.height))
         if scale < 1:
@@ -102,12 +102,16 @@ class ViewServer:
     ) -> Floats:
         started = time.perf_counter()
         frame = self._method.render(camera, crop, antialias=False)
-        rgba = _heat_map(frame) if kind == "uncertainty" else frame.rgba
+        rgba = _heat_map(frame) if kind == "uncertainty" else _whole_range(frame)
         rgba_linear = linear_premultiplied(rgba[::-1])
         if sets_pace:
             affordable = frame.depth.size * _PIECE_SECONDS / (time.perf_counter() - started)
             self._piece_pixels = max(_LEAST_PIECE_PIXELS, min(affordable, 2 * self._piece_pixels))
         return rgba_linear
+
+
+def _whole_range(frame: Frame) -> Floats:
+    return frame.rgba if frame.unclipped is None else frame.unclipped
 
 
 def _uncertainty(frame: Frame) -> Floats:

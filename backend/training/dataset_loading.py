@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..compute.launch import Device
-from ..core.dataset import Dataset
+from ..core.dataset import Dataset, View
 from ..core.errors import NerfLabError
 from ..core.files.folders import is_vacant
 from ..core.monitor import Monitor
 from ..core.readers import read_dataset
 from ..core.run import POSES_FOLDER
 from ..core.settings.train import QUALITY_SECONDS, TrainSettings
-from ..imaging.images import JPEG_SUFFIXES
+from ..core.spacing import some_of
+from ..imaging.images import JPEG_SUFFIXES, load_rgba8
 from ..poses.common_view import require_common_view
 from ..poses.photogrammetry.photo_folder import is_bare_photo_folder
 from ..poses.photogrammetry.posing import estimate_poses
@@ -21,6 +25,7 @@ from .interface import TYPICAL_BATCH
 
 _PHOTO_SIDE_PX, _PHOTO_SIDE_PX_WITH_TIME = 1100, 2200
 _PIXELS_KEPT = (70e6, 200e6)  # the latter takes 3 GB with depth
+_VIEWS_SAMPLED, _CLIPPED_SHARE = 8, 0.002
 _PIXELS_PER_RAY = 3
 
 
@@ -55,6 +60,15 @@ def automatic_downscale(dataset: Dataset, settings: TrainSettings, on_gpu: bool)
     has_time = on_gpu or settings.budget_seconds > QUALITY_SECONDS["best"]
     longest = max(max(view.camera.width, view.camera.height) for view in views)
     return math.ceil(longest / (_PHOTO_SIDE_PX_WITH_TIME if has_time else _PHOTO_SIDE_PX))
+
+
+def has_highlights(views: Sequence[View]) -> bool:
+    """Whether the images clip light that their HDR files hold."""
+    if not all(view.hdr_path for view in views):
+        return False
+    images = (load_rgba8(views[index]) for index in some_of(len(views), _VIEWS_SAMPLED))
+    solid = np.concatenate([rgba[rgba[..., 3] > 127, :3].max(axis=1) for rgba in images])
+    return bool((solid == 255).sum() > _CLIPPED_SHARE * len(solid))
 
 
 def useful_pixels(settings: TrainSettings, device: Device) -> float:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..compute.launch import Device
-from ..core.dataset import Dataset
+from ..core.dataset import Dataset, View
 from ..core.errors import NerfLabError, explaining_memory_errors
 from ..core.jobs.tasks import resolve
 from ..core.method_table import TRAINED_METHODS
 from ..core.monitor import Monitor
 from ..core.run import Run
 from ..core.settings.train import TrainSettings
-from .dataset_loading import automatic_downscale, open_dataset, useful_pixels
+from .dataset_loading import automatic_downscale, has_highlights, open_dataset, useful_pixels
 from .interface import Budget, Prepare, TrainingInputs
 from .recorder import Recorder, Validation
 from .resume import require_same_views, view_checksums
@@ -48,10 +48,12 @@ def train_run(
         monitor.note(
             f"The GPU's memory holds {affordable / 1e6:.3g} million of the images' pixels."
         )
-    images = TrainingImages.load(device, views, with_depth, monitor, min(useful, affordable))
+    checkpoint = run.model_path if run.statistics.get("total_steps") else None
+    hdr = _learns_hdr(run, views, checkpoint is not None) and method.learns_hdr
+    run.statistics["hdr"] = hdr
+    images = TrainingImages.load(device, views, with_depth, monitor, min(useful, affordable), hdr)
     validation = Validation(dataset, method.renders_slowly)
     clock.lap("loading_seconds")
-    checkpoint = run.model_path if run.statistics.get("total_steps") else None
     if not checkpoint and (settings.refine_poses or images.needs_landmarks):
         from .pose_refinement import with_matched_views  # loads OpenCV
 
@@ -105,6 +107,17 @@ def _open_same_dataset(path: Path, run: Run, monitor: Monitor, may_grow: bool) -
     require_same_views(run, dataset.splits["train"], checksums, may_grow)
     run.dataset, run.checksums = found, checksums
     return dataset
+
+
+def _learns_hdr(run: Run, views: list[View], is_resumed: bool) -> bool:
+    if not is_resumed:
+        return has_highlights(views)
+    if run.statistics.get("hdr") and not all(view.hdr_path for view in views):
+        raise NerfLabError(
+            f"{run.folder} learned from the .hdr.exr files of {run.dataset}, and some are gone. "
+            "Restore them, or train a new run."
+        )
+    return bool(run.statistics.get("hdr"))
 
 
 def _budget(run: Run, settings: TrainSettings, goes_on: bool) -> Budget:

@@ -17,7 +17,7 @@ from ..core.files.atomic import replacing
 
 Model = TypeVar("Model")
 
-MODEL_FORMAT = 1
+MODEL_FORMAT, HDR_FORMAT = 1, 2
 
 
 def write_model(path: Path, header: dict[str, Any], arrays: Mapping[str, Tensor]) -> None:
@@ -37,7 +37,7 @@ def read_model(path: Path, build: Callable[[dict[str, Any], dict[str, Tensor]], 
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["nerflab"])
-        if header["format"] > MODEL_FORMAT:
+        if header["format"] > HDR_FORMAT:
             raise NerfLabError(f"{path} is from a newer NeRF Lab. Upgrade to open it.")
         # Copied, because Windows cannot replace a file while tensors map it.
         arrays = {name: array.clone() for name, array in load_file(path).items()}

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
 from ..imaging.images import load_depth, load_rgba8
 
+_TILES_SAMPLED, _VISIBLE_ALPHA, _VOLUME_SHARE = 200_000, 12, 0.02
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 
@@ -44,6 +46,7 @@ class TrainingImages:
     is_whole_scene: bool = False  # as opposed to an object on a transparent background
     are_solid: bool = False  # no pixel is transparent
     are_photographs: bool = False  # as opposed to renders, whose exposure never varies
+    are_hdr: bool = False  # their colours are `compress_highlights` of sRGB
     landmarks: tuple[Floats, Floats] | None = None  # in place of `depth_points`
     # The moves from bundle adjustment that `cameras` have been given. Zeros leave a pose free.
     pose_corrections: Floats = field(default_factory=lambda: np.zeros((0, 6)))
@@ -61,6 +64,7 @@ class TrainingImages:
         with_depth: bool,
         monitor: Monitor = SILENT,
         most_pixels: float = math.inf,
+        hdr: bool = False,
     ) -> TrainingImages:
         cameras = [view.camera for view in views]
         counts = np.array([math.prod(tile_counts(camera)) for camera in cameras])
@@ -76,7 +80,7 @@ class TrainingImages:
             monitor.raise_if_stopped()
             own, view = slice(ends[index], ends[index + 1]), views[index]
             kept = _random_share(counts[index], own.stop - own.start, seed=index)
-            rgba = load_rgba8(view)
+            rgba = load_rgba8(view, hdr)
             tiles = _tiled(rgba.view(np.uint32)[..., 0])
             has_alpha = tiles.max(axis=1) >> 24 > 0  # alpha is the highest byte
             places[own], colours[own] = tile_places(view.camera, index)[kept], tiles[kept]
@@ -98,6 +102,7 @@ class TrainingImages:
             torch.from_numpy(colours.view(np.uint8)).view(-1, TILE_PIXELS, 4),
             torch.from_numpy(depths), torch.from_numpy(covered), list(coverage),
             is_whole_scene=bool(np.mean(border_shares) > _OPEN_BORDER_SHARE), are_solid=all(solid),
+            are_hdr=hdr,
             are_photographs=bool(covered.all()) and not any(view.depth_path for view in views),
         ).moved_to(device)  # fmt: skip
 
@@ -105,6 +110,16 @@ class TrainingImages:
     def needs_landmarks(self) -> bool:
         """With neither silhouettes nor depth, nothing else says where the scene is."""
         return self.is_whole_scene and not len(self.depths)
+
+    @cached_property
+    def shows_volumes(self) -> bool:
+        """Whether much of an object is seen where its depth maps have no surface, as smoke is."""
+        if self.is_whole_scene or not len(self.depths):
+            return False
+        step = len(self.depths) // _TILES_SAMPLED + 1
+        visible, missed = self.colours[::step, :, 3] > _VISIBLE_ALPHA, self.depths[::step] < 0
+        # Pixels at a silhouette are so too, but not a whole tile of them.
+        return bool((visible & missed).all(1).sum() > _VOLUME_SHARE * visible.all(1).sum())
 
     @property
     def are_free(self) -> NDArray[np.bool_]:

@@ -18,6 +18,12 @@ from ...backend.core.files.atomic import read_json
 class Origin:
     to_scene: Floats = field(default_factory=lambda: np.eye(4))  # a preset moves and scales
     view_transform: str = "Standard"
+    exposure: float = 0.0  # in stops, of the dataset's images and so of its fields
+
+    @property
+    def light_scale(self) -> float:
+        """From a field's linear colour to the scene's light."""
+        return float(2**-self.exposure)
 
 
 def origin_of(dataset: Path) -> Origin:
@@ -32,7 +38,8 @@ def _read(record: Path, _version: int) -> Origin:
         if "nerflab_format" not in fields:
             return Origin()
         to_dataset = np.array(fields["scene_to_dataset"], float).reshape(4, 4)
-        return Origin(np.linalg.inv(to_dataset), str(fields["view_transform"]))
+        exposure = float(np.clip(float(fields.get("exposure", 0)), -64, 64))
+        return Origin(np.linalg.inv(to_dataset), str(fields["view_transform"]), exposure)
     except (KeyError, TypeError, ValueError) as error:
         raise NerfLabError(f"{record} is damaged ({error!r}). Export again.") from error
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...backend.core.camera import Camera, Floats
 from ...synthetic.blender.working_space import converted, rec709_to_working
+from ...synthetic.blender.world_map import WORLD_FILE, plain_colour, world_seen_by
 from . import connection
 from .field_placement import Placement, scene_camera
 
@@ -38,25 +40,24 @@ def render_frame(engine: Any, depsgraph: Any, channel: int) -> None:
     for name in passes:
         engine.add_pass(name, 1, engine.VALUE_PASSES[name], layer=layer)
     result = engine.begin_result(0, 0, camera.width, camera.height, layer=layer)
-    rgba_linear = converted(frame.rgba_linear, rec709_to_working())
-    for name, pixels in {"Combined": _over_world(rgba_linear, scene), **passes}.items():
+    rgba_linear = converted(frame.rgba_linear, rec709_to_working() * client.origin.light_scale)
+    if not scene.render.film_transparent:
+        rgba_linear = _over_world(rgba_linear, scene.world, camera, client.run.dataset)
+    for name, pixels in {"Combined": rgba_linear, **passes}.items():
         result.layers[0].passes[name].rect.foreach_set(pixels.astype(np.float32).ravel())
     engine.end_result(result)
 
 
-def _over_world(rgba_linear: Floats, scene: Any) -> Floats:
-    """The field has no sky, so an opaque film shows the world's plain colour."""
-    if scene.render.film_transparent:
-        return rgba_linear
-    colour = np.array([0, 0, 0, 1], np.float32)
-    if world := scene.world:
-        colour[:3] = world.color
-        output = world.node_tree and world.node_tree.get_output_node("CYCLES")
-        for link in output.inputs["Surface"].links if output else ():
-            if link.from_node.type == "BACKGROUND":
-                tint, strength = (link.from_node.inputs[i].default_value for i in (0, 1))
-                colour[:3] = np.array(tint[:3]) * strength
-    return rgba_linear + (1 - rgba_linear[..., 3:]) * colour
+def _over_world(rgba_linear: Floats, world: Any, camera: Camera, dataset: Path) -> Floats:
+    """An engine cannot run a world's nodes, so the export has left a picture of them."""
+    behind, panorama = np.ones(rgba_linear.shape, np.float32), dataset / WORLD_FILE
+    if (colour := plain_colour(world)) is not None:
+        behind[..., :3] = colour
+    elif panorama.is_file():
+        behind[..., :3] = world_seen_by(camera, panorama)[::-1]
+    else:
+        behind[..., :3] = world.color
+    return rgba_linear + (1 - rgba_linear[..., 3:]) * behind
 
 
 def _within_border(camera: Camera, render: Any) -> Camera:

@@ -65,7 +65,7 @@ class Viewport:
 
     def _receive(self, client: ViewClient) -> None:
         if frame := client.take_frame(self._channel):
-            rgba = converted(frame.rgba_linear, rec709_to_working())
+            rgba = converted(frame.rgba_linear, rec709_to_working() * client.origin.light_scale)
             pixels = gpu.types.Buffer("FLOAT", rgba.size, rgba.ravel())
             self._texture = gpu.types.GPUTexture(rgba.shape[1::-1], format="RGBA16F", data=pixels)
             self._shown_serial, self._shown_by = frame.serial, client

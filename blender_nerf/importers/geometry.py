@@ -23,7 +23,7 @@ _NODE_SPACING_PX = 220
 
 
 def import_geometry(
-    target: Target, folder: Path, to_scene: Floats, kinds: Collection[str]
+    target: Target, folder: Path, to_scene: Floats, kinds: Collection[str], light_scale: float = 1.0
 ) -> Pauses:
     def add(name: str, data: Any) -> Any:
         added = add_object(target.collection, name, data)
@@ -31,7 +31,7 @@ def import_geometry(
         return added
 
     def add_mesh(name: str, vertices: Floats, faces: Any, colours: Any) -> Any:
-        material = partial(unlit_material, name)
+        material = partial(unlit_material, name, light_scale)
         return add(name, (yield from coloured_mesh(name, vertices, faces, colours / 255, material)))
 
     with np.load(folder / FILES["arrays"]) as arrays:
@@ -50,22 +50,22 @@ def import_geometry(
         volume = bpy.data.volumes.new("NeRF Volume")
         volume.filepath = str(folder / FILES["volume"])
         volume.render.space = "OBJECT"  # so that scaling it does not change its opacity
-        volume.materials.append(_volume_material())
+        volume.materials.append(_volume_material(light_scale))
         add("NeRF Volume", volume)
 
 
-def unlit_material(name: str) -> Any:
+def unlit_material(name: str, light_scale: float) -> Any:
     """The field's colours already hold the scene's lighting."""
     material, tree = _empty_material(name)
     colour, emission, output = _row(tree, "Attribute", "Emission", "OutputMaterial")
-    colour.attribute_name = COLOUR
+    colour.attribute_name, emission.inputs["Strength"].default_value = COLOUR, light_scale
     tree.links.new(colour.outputs["Color"], emission.inputs["Color"])
     tree.links.new(emission.outputs[0], output.inputs["Surface"])
     material.cycles.emission_sampling = "NONE"  # or every face would be sampled as a lamp
     return material
 
 
-def _volume_material() -> Any:
+def _volume_material(light_scale: float) -> Any:
     """Black absorption plus emission, both scaled by density, is the model that was trained."""
     material, tree = _empty_material("NeRF Volume")
     density, colour, absorption, emission, both, output = _row(
@@ -77,7 +77,7 @@ def _volume_material() -> Any:
     for source, target in (
         (density.outputs["Fac"], absorption.inputs["Density"]),
         (density.outputs["Fac"], emission.inputs["Strength"]),
-        (_from_rec709(tree, colour.outputs["Color"]), emission.inputs["Color"]),
+        (_from_rec709(tree, colour.outputs["Color"], light_scale), emission.inputs["Color"]),
         (absorption.outputs[0], both.inputs[0]),
         (emission.outputs[0], both.inputs[1]),
         (both.outputs[0], output.inputs["Volume"]),
@@ -86,7 +86,7 @@ def _volume_material() -> Any:
     return material
 
 
-def _from_rec709(tree: Any, colour: Any) -> Any:
+def _from_rec709(tree: Any, colour: Any, scale: float) -> Any:
     """The socket of `colour` in the working space. Blender does not convert a volume's grids.
 
     The matrix is held as three colours, which Blender does convert if the working space changes.
@@ -99,7 +99,7 @@ def _from_rec709(tree: Any, colour: Any) -> Any:
         for node in (primary, weighted):
             node.location += Vector((2, -1.5 - row)) * _NODE_SPACING_PX
         primary.label = f"Rec.709 {amount.name}"
-        primary.outputs[0].default_value = (*rgb, 1)
+        primary.outputs[0].default_value = (*rgb * scale, 1)
         weighted.operation = "MULTIPLY_ADD"
         tree.links.new(primary.outputs[0], weighted.inputs[0])
         tree.links.new(amount, weighted.inputs[1])

@@ -43,12 +43,16 @@ class ListedView:
 
 
 def import_views(
-    target: Target, views: list[ListedView], to_scene: Floats, kinds: Collection[str]
+    target: Target,
+    views: list[ListedView],
+    to_scene: Floats,
+    kinds: Collection[str],
+    light_scale: float = 1.0,
 ) -> Pauses:
     """The images are packed, because training replaces their files."""
     reach, scale = _reach(views, to_scene), scale_of(to_scene)
     if "depth_meshes" in kinds:
-        material = lasting(unlit_material(target.collection.name), "materials")
+        material = lasting(unlit_material(target.collection.name, light_scale), "materials")
     for done, view in enumerate(views):
         assert view.depth
         camera = moved(view.camera, to_scene)

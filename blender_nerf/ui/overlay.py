@@ -29,6 +29,7 @@ _SETTLE_SECONDS = 0.15  # planning waits until a drag pauses
 @dataclass
 class Sketch:
     lines: dict[str, Floats] = field(default_factory=dict)  # pairs of points, by key of COLOURS
+    rig: str = ""
     problem: str = ""
     stale: bool = True
     shown_in: set[int] = field(default_factory=set)  # areas
@@ -52,9 +53,9 @@ def replan() -> None:
     from .rig_lines import plan_lines
 
     try:
-        sketch.lines, sketch.problem = plan_lines(bpy.context), ""
+        (sketch.lines, sketch.rig), sketch.problem = plan_lines(bpy.context), ""
     except NerfLabError as error:
-        sketch.lines, sketch.problem = {}, str(error)
+        sketch.lines, sketch.rig, sketch.problem = {}, "", str(error)
     bpy.context.view_layer.update()  # or planning's own scratch scene would count as a change
     sketch.stale = False
     screen.redraw_viewports()

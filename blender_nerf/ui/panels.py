@@ -9,7 +9,7 @@ import bpy
 from ...backend.core.method_table import IMAGE_BASED_METHODS
 from ...backend.core.settings.commands import ImproveSettings, LightFieldSettings
 from ...backend.core.settings.train import TrainSettings
-from ...synthetic.export_settings import ExportSettings
+from ...synthetic.export_settings import RIGS, ExportSettings
 from ..common import preferences, thumbnails
 from ..common.scene_state import IMPORTS, chosen_score, image_based_method, output_folder
 from ..common.screen import paragraph
@@ -70,6 +70,8 @@ class NERFLAB_PT_export(_Step, bpy.types.Panel):
         layout.prop(state, "show_plan")
         if state.show_plan and overlay.sketch.problem:
             paragraph(layout, overlay.sketch.problem, "ERROR")
+        if state.show_plan and state.export.rig == "auto" and (rig := overlay.sketch.rig):
+            paragraph(layout, f"Auto chose {rig.title()}. {RIGS[rig]}.", "OUTLINER_OB_CAMERA")
         draw_settings(layout, ExportSettings, state.export, _MAIN_EXPORT_SETTINGS)
         button(layout, background.Estimate, "TIME")
 

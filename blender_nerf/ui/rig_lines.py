@@ -22,8 +22,8 @@ _BOX_EDGES = [
 ]
 
 
-def plan_lines(context: Any) -> dict[str, Floats]:
-    """For "bounds", and for each split that has cameras."""
+def plan_lines(context: Any) -> tuple[dict[str, Floats], str]:
+    """For "bounds", and for each split that has cameras; and the rig that they are of."""
     plan = plan_views(context, export_settings(context.scene))
     bounds = np.asarray(plan.bounds)
     length = _FRUSTUM_SHARE * float(np.linalg.norm(bounds[1] - bounds[0]))
@@ -31,7 +31,7 @@ def plan_lines(context: Any) -> dict[str, Floats]:
     for split, cameras in plan.cameras.items():
         if cameras:
             lines[split] = np.vstack([_frustum_lines(each, length) for each in cameras])
-    return {key: points.astype(np.float32) for key, points in lines.items()}
+    return {key: points.astype(np.float32) for key, points in lines.items()}, plan.rig
 
 
 def _frustum_lines(camera: Camera, length: float) -> Floats:

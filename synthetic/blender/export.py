@@ -24,6 +24,7 @@ from .cycles_preferences import Preferences
 from .image_files import read_image
 from .prepared_scene import PreparedScene, prepare_scene
 from .view_rendering import render_missing
+from .world_map import WORLD_FILE, plain_colour, write_world
 
 
 def export_open(
@@ -37,7 +38,9 @@ def export_open(
     """`source` is what messages call the scene."""
     earlier = read_record(out)
     own_poses = Path(settings.poses) == out / RECORD_FILE
-    recorded = recorded_views(out, earlier) if earlier and own_poses else []
+    # A rig's views stay as they were begun, even if a later version would place them otherwise.
+    is_begun = earlier and earlier.views and settings.placed and not settings.normalised
+    recorded = recorded_views(out, earlier) if earlier and (own_poses or is_begun) else []
     prepared = prepare_scene(context, settings, source, recorded, preferences=preferences)
     record, notes = prepared.record(earlier), prepared.notes
     shard = Shard.parse(settings.shard) if settings.shard else Shard()
@@ -57,7 +60,7 @@ def export_open(
                 not all(map(Path.is_file, view_files(out, s, settings))) for s in plan.shots
             )
             points = None if missing else write_camera_files(prepared, out)
-    if points is not None and settings.placed:
+    if points is not None and settings.placed and not prepared.settings.follows_camera:
         for note in _blocked_view_notes(plan, points):
             notes.append(note)
             monitor.note(note)
@@ -102,11 +105,16 @@ def write_camera_files(prepared: PreparedScene, out: Path) -> Points:
     """Every view is in `out`, and no other job can be writing these files."""
     for folder in (out, out / MODEL_FOLDER, out / OWN_FOLDER):
         remove_partial_files(folder)
-    plan, colour = prepared.plan, prepared.context.scene.view_settings.view_transform
+    plan, scene, settings = prepared.plan, prepared.context.scene, prepared.settings
+    colour: dict[str, Any] = {"view_transform": scene.view_settings.view_transform}
+    if settings.view_transform != "scene":
+        colour["exposure"] = scene.view_settings.exposure
+    if plain_colour(scene.world) is None and not (out / WORLD_FILE).is_file():
+        write_world(scene.world, out, plan.shots[0].camera.width)
     points = _gather_points(out, plan)
     write_points(out, points)
     write_colmap(out, plan, points)
-    write_transforms(out, plan, prepared.settings, colour)
+    write_transforms(out, plan, settings, colour)
     return points
 
 

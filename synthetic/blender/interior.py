@@ -28,9 +28,7 @@ _HEADINGS_TRIED = 8
 _MOST_TRIANGLES = 10_000_000
 
 
-def interior_poses(
-    depsgraph: Any, bounds: Floats, counts: Mapping[str, int], seed: int
-) -> Poses:
+def interior_poses(depsgraph: Any, bounds: Floats, counts: Mapping[str, int], seed: int) -> Poses:
     surfaces = _surfaces(depsgraph)
     clearance = _CLEARANCE * np.ptp(bounds, axis=0).min()
     wanted = sum(counts.values())

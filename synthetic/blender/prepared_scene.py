@@ -13,6 +13,7 @@ from ..export_settings import ExportSettings
 from ..plan import Plan, Shot
 from ..record import Record, lasting
 from ..transforms_files import reader_notes
+from .automatic_rig import resolved
 from .cycles_preferences import Preferences
 from .fingerprint import fingerprint
 from .lighting import add_studio_light, gives_light
@@ -72,6 +73,7 @@ def prepare_scene(
     try:
         evaluate_as_rendered(scene, view_layer)
         notes = _check_shading(context, settings, imported=source.lower().endswith(("gltf", "glb")))
+        settings = resolved(context, settings)
         plan = plan_views(context, settings, recorded, selection)
     except NerfLabError as error:
         raise NerfLabError(f"Cannot export {source}. {error}") from error

@@ -148,4 +148,6 @@ def estimate_open(
     sampled = [plan.shots[number].camera for number in sampled_views(plan)]
     points = min(MOST_POINTS, covered * sum(camera.width * camera.height for camera in sampled))
     fixed = Costs(fixed_seconds, points * BYTES_PER_POINT)
-    return describe_needs(plan, settings, ranges, per_view, fixed) | prepared.report(prepared.notes)
+    return describe_needs(plan, prepared.settings, ranges, per_view, fixed) | prepared.report(
+        prepared.notes
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 import bpy
 
-from ..export_settings import MAX_AUTOMATIC_SAMPLES, ExportSettings
+from ..export_settings import MAX_AUTOMATIC_SAMPLES, MAX_DENOISED_SAMPLES, ExportSettings
 from .subject import SURFACE_TYPES, rendered_instances
 
 _FILTER_PX = 1.5
@@ -27,7 +27,7 @@ def prepare_render(scene: Any, view_layer: Any, settings: ExportSettings) -> lis
     if bpy.app.autoexec_fail:
         notes.append("The file's Python scripts and drivers were not run. Bake what they animate.")
     if bpy.data.actions and not settings.time:
-        notes.append(f"Animation is held at frame {scene.frame_current}; turn on time to play it.")
+        notes.append(f"Animation is held at frame {scene.frame_current}.")
     return notes
 
 
@@ -96,15 +96,17 @@ def _set_colour(scene: Any, settings: ExportSettings) -> list[str]:
     before = describe_colour(scene)
     view = scene.view_settings
     scene.display_settings.display_device = "sRGB"
+    if settings.exposure is not None or settings.view_transform == "standard":
+        view.exposure = settings.exposure or 0
     if settings.view_transform == "scene":
         return []
-    view.view_transform, view.look, view.exposure, view.gamma = "Standard", "None", 0, 1
+    view.view_transform, view.look, view.gamma = "Standard", "None", 1
     view.use_curve_mapping = view.use_white_balance = False
     if describe_colour(scene) in (before, before | {"view_transform": "Standard"}):
         return []
     return [
-        "Colour is plain sRGB, without the scene's exposure, look and curves. Set view_transform "
-        "to scene to bake them."
+        f"The PNGs are plain sRGB at an exposure of {view.exposure:g}, without the scene's look "
+        "and curves. Set view_transform to scene to bake them."
     ]
 
 
@@ -122,7 +124,9 @@ def _use_cycles(scene: Any, settings: ExportSettings) -> list[str]:
     if settings.denoise and not _cycles.with_openimagedenoise:
         notes.append("This Blender has no denoiser, so the images are not denoised.")
     scene.render.engine = "CYCLES"
-    cycles.samples = settings.samples or min(cycles.samples, MAX_AUTOMATIC_SAMPLES)
+    is_denoised_room = settings.denoise and settings.rig == "viewpoint"
+    most = MAX_DENOISED_SAMPLES if is_denoised_room else MAX_AUTOMATIC_SAMPLES
+    cycles.samples = settings.samples or min(cycles.samples, most)
     cycles.use_adaptive_sampling = settings.samples is None
     cycles.adaptive_threshold, cycles.adaptive_min_samples = _NOISE_THRESHOLD, 16
     cycles.use_denoising = settings.denoise and _cycles.with_openimagedenoise

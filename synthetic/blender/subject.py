@@ -10,13 +10,17 @@ import numpy as np
 
 from ...backend.core.camera import Floats
 from ...backend.core.errors import NerfLabError
+from ...backend.core.spacing import some_of
 from ..export_settings import ExportSettings
+from .line_of_sight import Sight
 
 # Text, curves, surfaces and metaballs reach the dependency graph as mesh instances.
 GEOMETRY_TYPES = {"MESH", "CURVES", "POINTCLOUD", "VOLUME", "GREASEPENCIL"}
 SURFACE_TYPES = {*GEOMETRY_TYPES, "CURVE", "FONT", "SURFACE", "META"}
 # The add-on marks the collections of imported results with this, and they are never exported.
 RESULT_MARK = "nerflab_result"
+_STRANDS = 1000  # of a hair system, that are measured
+_LARGE_BEHIND = 1.5  # times the subject; what is smaller is a part of it, seen close up
 _FLAT = 0.12  # thickness over width
 _LARGE, _HUGE = 3.0, 25.0  # times the size of the rest
 
@@ -98,8 +102,32 @@ def visible_parts(depsgraph: Any, exact: bool = True) -> list[Part]:
             continue
         by_vertex = exact and is_mesh and not instance.is_instance
         points = to_world(vertex_positions(thing.data) if by_vertex else box, instance.matrix_world)
+        if is_mesh and not instance.is_instance:
+            points = np.concatenate([points, *_hair_points(thing)])
         parts.append(Part(owner.name_full, points, thin, flat=thin < _FLAT * middle))
     return parts
+
+
+def _hair_points(thing: Any) -> Iterator[Floats]:
+    """Particle hair is in neither the mesh nor its box."""
+    for modifier in thing.modifiers:
+        if modifier.type == "PARTICLE_SYSTEM" and modifier.show_render:
+            system = modifier.particle_system
+            if (system.settings.type, system.settings.render_type) == ("HAIR", "PATH"):
+                count = len(system.particles)
+                strands = (system.particles[i] for i in some_of(count, min(count, _STRANDS)))
+                keys = [key.co[:] for strand in strands for key in strand.hair_keys]
+                yield to_world(np.reshape(keys, (-1, 3)), thing.matrix_world)
+
+
+def framed_subject(parts: list[Part], sight: Sight) -> set[str]:
+    """What the scene's camera frames before a backdrop, flat or curved. Empty if there is none."""
+    running_out = sight.running_out_of_frame()
+    rest = [p for p in parts if p.owner not in running_out and sight.frames(p.points.mean(0))]
+    behind = [part for part in parts if part.owner in running_out]
+    if not (rest and behind) or _size(behind) < _LARGE_BEHIND * _size(rest):
+        return set()
+    return {part.owner for part in rest}
 
 
 def find_subject(
@@ -112,7 +140,13 @@ def find_subject(
             f"{described} has nothing to render. Add or choose an object with a surface, and "
             "check that it is not disabled in renders."
         )
-    backdrops = _backdrops(framed, settings.rig == "interior") if chosen is None else set()
+    backdrops: set[str] = set()
+    if chosen is None and settings.rig == "front":
+        sight = Sight.of(context.scene, context.evaluated_depsgraph_get())
+        if named := selection or (sight and framed_subject(parts, sight)):
+            backdrops = {part.owner for part in parts} - set(named)
+    elif chosen is None:
+        backdrops = _backdrops(framed, settings.rig in ("interior", "viewpoint"))
     framed = [part for part in framed if part.owner not in backdrops]
     bounds = _bounds(framed)
     offsets = np.concatenate([part.points for part in framed]) - bounds.mean(0)

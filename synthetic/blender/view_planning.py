@@ -17,8 +17,10 @@ from ...backend.core.readers import read_cameras, read_dataset
 from .. import rigs
 from ..export_settings import ELEVATIONS_DEG, MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, ExportSettings
 from ..plan import Plan, Shot, coinciding, has_renderable_size
+from .automatic_rig import front_poses, resolved, viewpoint_poses
 from .cameras import read_camera, rigid_pose
 from .interior import interior_poses
+from .line_of_sight import Sight
 from .subject import Part, Subject, find_subject, imported_results, visible_parts
 from .timeline import go_to_frame, scratch_scene
 
@@ -36,7 +38,7 @@ def plan_views(
     selection: Collection[str] = (),
 ) -> Plan:
     """A dataset's `recorded` views stand in for the rig, and its `selection` for the scene's."""
-    depsgraph = context.evaluated_depsgraph_get()
+    settings, depsgraph = resolved(context, settings), context.evaluated_depsgraph_get()
     parts = _parts_over_time(context) if settings.time else visible_parts(depsgraph)
     subject = find_subject(context, settings, parts, selection)
     notes = _backdrop_notes(subject, settings)
@@ -57,7 +59,9 @@ def plan_views(
         )
     if settings.time:
         shots = timed(shots, context.scene)
-    plan = Plan(shots, subject.bounds, subject.visible_bounds, subject.names, notes)
+    plan = Plan(
+        shots, subject.bounds, subject.visible_bounds, subject.names, notes, rig=settings.rig
+    )
     if settings.normalised:
         distance = float(np.linalg.norm(shots[0].camera.position - subject.centre))
         return replace(plan, origin=subject.centre, scale=_NERF_SYNTHETIC_DISTANCE / distance)
@@ -75,7 +79,7 @@ def _parts_over_time(context: Any) -> list[Part]:
 
 
 def _backdrop_notes(subject: Subject, settings: ExportSettings) -> list[str]:
-    if not subject.backdrops or not settings.placed:
+    if not subject.backdrops or not settings.placed or settings.follows_camera:
         return []
     note = f"Left out of the framing as a floor or wall: {', '.join(subject.backdrops)}."
     if settings.subject_alone:
@@ -87,11 +91,19 @@ def _placed_cameras(
     scene: Any, depsgraph: Any, subject: Subject, settings: ExportSettings
 ) -> list[Shot]:
     rig, counts, seed = settings.rig, settings.view_counts, settings.seed
-    usual_fov_rad = _INTERIOR_FOV_RAD if rig == "interior" else _FOV_RAD
+    usual_fov_rad = _INTERIOR_FOV_RAD if rig in ("interior", "viewpoint") else _FOV_RAD
     fov_rad = math.radians(settings.fov_deg) if settings.fov_deg else usual_fov_rad
     lens = rigs.pinhole(settings.image_size, fov_rad)
     if rig == "interior":
         poses = interior_poses(depsgraph, subject.bounds, counts, seed)
+    elif settings.follows_camera:
+        if not (sight := Sight.of(scene, depsgraph)):
+            raise NerfLabError(f"The {rig} rig follows the scene's camera. Add a perspective one.")
+        distance = settings.distance or rigs.framing_distance(subject.radius, lens)
+        if rig == "front":
+            poses = front_poses(sight, subject, distance, counts, seed)
+        else:
+            poses = viewpoint_poses(sight, counts, seed)
     elif rig == "grid":
         middle = look_at(np.array([0.0, -1.0, 0.0]), np.zeros(3))
         if scene.camera:

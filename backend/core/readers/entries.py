@@ -27,6 +27,7 @@ class Entry:
     depth_scale: float | None = None  # None if the file does not say
     mask: PurePosixPath | None = None
     time: float | None = None
+    exposure: float | None = None  # in stops, if the image is plain sRGB of an HDR file beside it
 
 
 def views_with_images(entries: Sequence[Entry], root: Path, warnings: set[str]) -> list[View]:
@@ -42,7 +43,8 @@ def views_with_images(entries: Sequence[Entry], root: Path, warnings: set[str]) 
             mask = finder.find(entry.mask) if entry.mask else None
             if entry.mask and not mask:
                 warnings.add("Some listed masks are missing; those images are used whole.")
-            views.append(View(name, camera, image, depth, depth_scale, mask, entry.time))
+            hdr = _find_hdr(entry, image)
+            views.append(View(name, camera, image, depth, depth_scale, mask, entry.time, *hdr))
     if rescaled:
         others = f" and {len(rescaled) - 1} more images are" if rescaled[1:] else " is"
         warnings.add(
@@ -82,6 +84,15 @@ def _camera_for_image(entry: Entry, image: Path, warnings: set[str]) -> Camera:
             f"{stated[0]}x{stated[1]}. If it was cropped or rotated, restore the original."
         )
     return camera.resized(*actual)
+
+
+def _find_hdr(entry: Entry, image: Path) -> tuple[Path | None, float]:
+    if image.suffix.lower() == ".exr":
+        return image, 1.0
+    beside = image.with_name(f"{without_image_suffix(image.name)}.hdr.exr")
+    if entry.exposure is None or abs(entry.exposure) > 64 or not beside.is_file():
+        return None, 1.0
+    return beside, 2**entry.exposure
 
 
 def _find_depth(

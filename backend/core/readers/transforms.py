@@ -91,6 +91,7 @@ def _entry(frame: Any, document: Fields, source: str) -> Entry:
         depth_scale=depth_scale,
         mask=listed("mask_path"),
         time=number(frame, source, "time"),
+        exposure=number(document, source, "exposure") if "nerflab_format" in document else None,
     )
 
 

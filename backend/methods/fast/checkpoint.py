@@ -14,7 +14,7 @@ from torch import Tensor
 from ...compute.jit import BRICK
 from ...compute.launch import Device
 from ...training.hull.grid_placement import MAX_BRICKS, Placement
-from ...training.model_file import read_model, write_model
+from ...training.model_file import HDR_FORMAT, read_model, write_model
 from . import decoder
 from .field import Field, Marching, Scenery
 from .grid import SparseGrid
@@ -35,7 +35,7 @@ def save_field(field: Field, path: Path) -> None:
     for name in ("fine", "coarse"):
         arrays[name], arrays[f"{name}_range"] = _quantised(getattr(grid.arrays, name))
     arrays["cells"] = torch.from_numpy(np.packbits(grid.active.flatten(1).cpu().numpy(), axis=1))
-    header = {
+    header: dict = {
         **asdict(placement),
         "corner": placement.corner.tolist(),
         "scenery": asdict(field.scenery),
@@ -43,6 +43,10 @@ def save_field(field: Field, path: Path) -> None:
         "motion": field.motion.tolist(),
         "marching": asdict(field.marching),
     }
+    if field.scenery.hdr:
+        header["format"] = HDR_FORMAT
+    else:  # so that 0.3.0 opens it too
+        del header["scenery"]["hdr"]
     write_model(path, header, arrays)
 
 

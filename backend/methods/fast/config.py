@@ -105,6 +105,10 @@ class Config:
             spread_weight=self.spread_weight / beyond_short**self.spread_power,
         )
 
+    def for_volumes(self) -> Config:
+        """Smoke and fur stop light all along a ray, and in front of the surface that has depth."""
+        return replace(self, spread_weight=0.0, depth_weight=0.0, behind_weight=0.0)
+
     def for_whole_scenes(self) -> Config:
         """With no silhouettes to carve by, all starts as a thin fog that must be made to clear."""
         return replace(

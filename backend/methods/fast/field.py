@@ -13,6 +13,7 @@ from ...compute.launch import Device
 from ...core.camera import Camera, Floats
 from ...core.method_table import Frame
 from ...imaging.antialiasing import affordable_rays, rays_across_pixel, shrunk
+from ...imaging.images import expand_highlights
 from ...training.training_images import TrainingImages
 from .frame_renderer import FrameRenderer
 from .grid import SparseGrid
@@ -52,6 +53,7 @@ class Scenery:
     pixel_size: float  # of a typical pixel at the subject, in scene units
     footprint: float  # of the widest pixel, as `antialiasing.footprint` measures it
     solid: bool  # none had a transparent background, so no view of the field has a hole
+    hdr: bool = False  # the decoder gives `compress_highlights` of sRGB
 
 
 @dataclass(eq=False)
@@ -97,7 +99,12 @@ class Field:
             images = self._renderer.paint(
                 camera, box, self.weights, self.scenery.solid and crop is None
             )
-        return Frame(*map(self.device.to_host, shrunk(images, factor)))
+        if self.scenery.hdr:
+            images[0][..., :3] = expand_highlights(images[0][..., :3])
+        rgba, depth, uncertainty = map(self.device.to_host, shrunk(images, factor))
+        if self.scenery.hdr:
+            return Frame(rgba.clip(max=1), depth, uncertainty, unclipped=rgba)
+        return Frame(rgba, depth, uncertainty)
 
 
 def backdrop_of(images: TrainingImages) -> Tensor:

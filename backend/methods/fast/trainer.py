@@ -55,6 +55,7 @@ class FastTrainer:
         config: Config = Config(),  # noqa: B008
     ) -> None:
         config = config.for_whole_scenes() if images.is_whole_scene else config
+        config = config.for_volumes() if images.shows_volumes else config
         self._device, self._images, self._budget, self._config = device, images, budget, config
         self._rays_per_second = device.typical_rays_per_second * device.threads
         self._memory = MemoryBudget.beside(device, len(images.places))
@@ -178,7 +179,7 @@ class FastTrainer:
         marching = Marching(config.step, config.faintest, config.opaque)
         cameras = self._images.cameras
         widest = max(footprint(camera, grid.bounds) for camera in cameras)
-        scenery = Scenery(hull.pixel_size, widest, self._images.are_solid)
+        scenery = Scenery(hull.pixel_size, widest, self._images.are_solid, self._images.are_hdr)
         return Field(
             grid, weights, config.hidden, marching, scenery, backdrop_of(self._images),
             self._images.pose_corrections, self._device.zeros(len(cameras), layout.CORRECTIONS),

@@ -52,6 +52,9 @@ class Hull:
             self._search(rounds=1)
         else:
             self.bounds = _search_box(self._cameras, self._points)
+            if images.shows_volumes:  # which lie anywhere that the silhouettes allow
+                boxes = np.vstack([self.bounds, _search_box(self._cameras, self._points[:0])])
+                self.bounds = np.stack([boxes.min(axis=0), boxes.max(axis=0)])
             self._search(_SEARCH_ROUNDS)
             distance = _median_distance(self._cameras, self.bounds.mean(axis=0))
         footprints = [(1 if c.orthographic else distance) / c.fx for c in self._cameras]

@@ -17,6 +17,7 @@ from ....backend.core.readers import read_dataset
 from ....backend.core.run import Run
 from ....synthetic.blender.cameras import read_camera
 from ....synthetic.blender.snapshot import start_export
+from ....synthetic.record import read_record
 from ...common.dataset_transform import moved, origin_of
 from ...common.scene_state import absolute
 from ...properties import score_lists
@@ -57,16 +58,21 @@ def compare_view(activity: Activity) -> Steps:
     )
     folder = next_vacant(run.folder / "views", "view")
     write_json(folder / "camera.json", {"frames": [camera.to_frame("view")]})
-    usual = export_settings(scene)
+    usual, origin = export_settings(scene), origin_of(run.dataset)
+    if record := read_record(run.dataset):
+        alike = ("background", "denoise", "view_transform")
+        usual = replace(usual, **{name: record.settings[name] for name in alike})
+    if usual.view_transform != "scene":
+        usual = replace(usual, exposure=origin.exposure)
     # One view of the file rig, so that truth is lit, filtered and coloured as a dataset is.
     settings = replace(
         usual, rig="file", poses=str(folder / "camera.json"), resolution=None, time=False,
-        preset="none", isolate=usual.subject_alone,
+        preset="none", hdr=False, isolate=usual.subject_alone,
     )  # fmt: skip
     device = (yield on_open_scene(activity, start_export, folder / "truth", settings))["device"]
     # The other notes are advice about datasets, which one view is not.
     activity.notes[:] = device["notes"] if device else []
-    to_scene = origin_of(run.dataset).to_scene
+    to_scene = origin.to_scene
     view = yield activity.backend(
         Task.SCORE_PAIR,
         run=run.folder,

@@ -38,12 +38,12 @@ def import_results(activity: Activity) -> Steps:
         views = yield from _rendered(activity, run, method or run.method)
     if solids := kinds - _VIEW_KINDS:
         geometry = yield from _extracted(activity, run, "volume" in kinds)
-    to_scene, target = origin_of(run.dataset).to_scene, Target(activity.scene, name)
+    origin, target = origin_of(run.dataset), Target(activity.scene, name)
     if views:
-        work = import_views(target, views, to_scene, kinds)
+        work = import_views(target, views, origin.to_scene, kinds, origin.light_scale)
         yield from in_turns(activity, "Importing views", work, len(views))
     if geometry:
-        work = import_geometry(target, geometry, to_scene, solids)
+        work = import_geometry(target, geometry, origin.to_scene, solids, origin.light_scale)
         yield from in_turns(activity, "Importing geometry", work, len(solids))
     return f'Imported into the collection "{target.collection.name}".'
 

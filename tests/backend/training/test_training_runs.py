@@ -128,7 +128,7 @@ def test_empty_images_get_a_message_and_leave_no_run(ball_scene, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda header, arrays: header.update(format=2), "newer"),
+        (lambda header, arrays: header.update(format=3), "newer"),
         (lambda header, arrays: header.update(bricks=[1, 1, 1]), "do not fit"),
         (lambda header, arrays: header.update(core=[900, 900, 900]), "do not fit"),
         (lambda header, arrays: header["marching"].update(step=0), "do not fit"),

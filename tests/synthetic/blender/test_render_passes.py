@@ -15,7 +15,7 @@ LINEAR, SRGB = (0.5, 0.2, 0.05), (188, 124, 63)
 def test_colour_is_plain_srgb_with_straight_alpha(shop):
     shop.add("uv_sphere", glow=LINEAR)
     shop.scene.view_settings.exposure, shop.scene.view_settings.gamma = 2, 1.4
-    exported = shop.export(samples=16, hdr=True)
+    exported = shop.export(samples=16, view_transform="standard")
     rgba, hdr = exported.image(), exported.image(0, ".hdr.exr")
     assert ((rgba[..., 3] > 0) & (rgba[..., 3] < 255)).any() and rgba[0, 0, 3] == 0
     assert np.abs(rgba[rgba[..., 3] > 0, :3].astype(int) - SRGB).max() <= 1

@@ -1,0 +1,143 @@
+"""Reads a scene from where its camera stands, and places the rigs that follow that camera."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...backend.core.camera import Floats, look_at
+from ...backend.core.errors import NerfLabError
+from ...backend.core.spacing import farthest_first, lattice
+from ..export_settings import ExportSettings
+from ..rigs import Poses, split_rng
+from .line_of_sight import Sight
+from .subject import Subject, framed_subject, visible_parts
+
+_BELOW_THE_CAMERA_DEG = 10.0
+_FRONT_ELEVATIONS_DEG = (5.0, 65.0)
+_DIRECTIONS_TRIED = 400
+_NEAR_CAMERA_SHARE = 0.3  # of a rig's views
+_NEAR_CAMERA_REACH = 0.2  # of the distance to what the camera sees
+_TRIES = 12
+_TOO_NEAR = 0.35  # of that distance
+
+
+def resolved(context: Any, settings: ExportSettings) -> ExportSettings:
+    """With every automatic choice made, so that a dataset's record says what was done."""
+    scene = context.scene
+    if settings.rig == "auto":
+        settings = _with_rig(context, settings)
+    if settings.background == "auto":
+        has_sky = settings.follows_camera and not scene.render.film_transparent
+        settings = replace(settings, background="world" if has_sky else "transparent")
+    if settings.denoise is None:  # elsewhere, the denoiser costs more than the samples it saves
+        is_dim = settings.rig == "viewpoint" and settings.engine == "cycles"
+        settings = replace(settings, denoise=is_dim and bool(scene.cycles.use_denoising))
+    return settings
+
+
+def _with_rig(context: Any, settings: ExportSettings) -> ExportSettings:
+    usual, depsgraph = replace(settings, rig="hemisphere"), context.evaluated_depsgraph_get()
+    is_directed = settings.elevation_deg or settings.distance or settings.subject != "scene"
+    sight = Sight.of(context.scene, depsgraph)
+    if is_directed or settings.subject_alone or not sight:
+        return usual
+    if not (parts := visible_parts(depsgraph, exact=False)):
+        return usual
+    points = np.concatenate([part.points for part in parts])
+    if not sight.frames(points).all():
+        if sight.is_enclosed:
+            return replace(settings, rig="viewpoint")
+        if framed_subject(parts, sight):
+            return replace(settings, rig="front")
+        low, place, high = points.min(0)[:2], sight.camera.position[:2], points.max(0)[:2]
+        if sight.running_out_of_frame() and ((low < place) & (place < high)).all():
+            return replace(settings, rig="viewpoint")  # it stands in a landscape
+    way = sight.camera.position - (points.min(0) + points.max(0)) / 2
+    lowest_deg = math.degrees(math.atan2(way[2], np.hypot(*way[:2]))) - _BELOW_THE_CAMERA_DEG
+    if lowest_deg < -_BELOW_THE_CAMERA_DEG and sight.frames(points).any():
+        return replace(usual, elevation_deg=(float(max(round(lowest_deg), -90)), 90.0))
+    return usual
+
+
+def front_poses(
+    sight: Sight, subject: Subject, distance: float, counts: Mapping[str, int], seed: int
+) -> Poses:
+    """Around the subject wherever no backdrop is in the way, and near the scene's camera."""
+    low, high = np.sin(np.radians(_FRONT_ELEVATIONS_DEG))
+    tried = lattice(max(_DIRECTIONS_TRIED, 4 * sum(counts.values())), low, high, seed)
+    # From well behind the camera, so that it does not stand with its back against a wall.
+    starts = subject.centre + 1.1 * distance * tried
+    hits = [sight.cast(start, -way) for start, way in zip(starts, tried, strict=True)]
+    free = tried[[h.owner not in subject.backdrops or h.distance > 1.1 * distance for h in hits]]
+    spread = (free[index] for index in farthest_first(free))
+    poses: Poses = {}
+    for split, count in counts.items():
+        rng = split_rng(seed, split)
+        ways = [next(spread, None) for _ in range(count - int(_NEAR_CAMERA_SHARE * count))]
+        poses[split] = [
+            look_at(subject.centre + distance * way, subject.centre)
+            for way in ways
+            if way is not None
+        ]
+        poses[split] += [_near_camera(sight, rng) for _ in range(count - len(poses[split]))]
+    return poses
+
+
+def viewpoint_poses(sight: Sight, counts: Mapping[str, int], seed: int) -> Poses:
+    """Near the scene's camera, and throughout the space that can be seen from there."""
+    poses: Poses = {}
+    for split, count in counts.items():
+        rng, near = split_rng(seed, split), int(_NEAR_CAMERA_SHARE * count)
+        poses[split] = [_further_in(sight, rng) for _ in range(count - near)]
+        poses[split] += [_near_camera(sight, rng) for _ in range(near)]
+    return poses
+
+
+def _typical_distance(sight: Sight) -> float:
+    for hits in (sight.in_frame, sight.around):
+        if distances := [hit.distance for hit in hits if hit.owner]:
+            return float(np.median(distances))
+    raise NerfLabError("The scene's camera sees nothing. Aim it, or choose another rig.")
+
+
+def _step_from_camera(sight: Sight, way: Floats, share: float, most: float) -> Floats:
+    """A place `share` of the way to whatever lies in that direction."""
+    start = sight.camera.position
+    return start + way * share * min(sight.cast(start, way).distance, most)
+
+
+def _seen_point(sight: Sight, rng: np.random.Generator, in_frame: bool) -> Floats:
+    rays = sight.frame_rays if in_frame else sight.rays_around
+    hits, index = sight.in_frame if in_frame else sight.around, rng.integers(len(rays))
+    return sight.camera.position + rays[index] * min(
+        hits[index].distance, 3 * _typical_distance(sight)
+    )
+
+
+def _near_camera(sight: Sight, rng: np.random.Generator) -> Floats:
+    way, typical = rng.normal(size=3), _typical_distance(sight)
+    share, most = rng.uniform(0.2, 0.6), _NEAR_CAMERA_REACH * typical / 0.6
+    place = _step_from_camera(sight, way / np.linalg.norm(way), share, most)
+    middle = sight.camera.position + sight.camera.forward * typical
+    return look_at(place, (middle + _seen_point(sight, rng, in_frame=True)) / 2)
+
+
+def _further_in(sight: Sight, rng: np.random.Generator) -> Floats:
+    """Half of them face something that the scene's camera shows. None stares at a near wall."""
+    typical, in_frame, tried = _typical_distance(sight), bool(rng.integers(2)), []
+    for _ in range(_TRIES):
+        way = rng.normal(size=3) * [1, 1, 0.2] + 0.5 * sight.camera.forward
+        place = _step_from_camera(
+            sight, way / np.linalg.norm(way), rng.uniform(0.2, 0.7), typical * 1.5
+        )
+        pose = look_at(place, _seen_point(sight, rng, in_frame))
+        pitch_is_easy = abs(pose[2, 2]) < 0.6
+        tried.append((pitch_is_easy, sight.cast(place, -pose[:3, 2]).distance, pose))
+        if pitch_is_easy and tried[-1][1] > _TOO_NEAR * typical:
+            break
+    return max(tried, key=lambda each: each[:2])[2]
