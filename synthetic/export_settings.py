@@ -10,7 +10,6 @@ from ..backend.core.errors import NerfLabError
 from ..backend.core.settings.options import Settings, option
 
 RIGS = {
-    "auto": "Hemisphere, front or viewpoint, by what the scene's camera sees",
     "hemisphere": "Evenly spread above the subject",
     "sphere": "Evenly spread all around the subject",
     "band": "Evenly spread between two elevations",
@@ -18,11 +17,12 @@ RIGS = {
     "spiral": "A rising path around the subject",
     "grid": "Parallel cameras on a plane, facing the way the scene's camera does",
     "interior": "In the free space of a room, looking around",
-    "front": "Around a subject, on the open side of its backdrop, and near the scene's camera",
-    "viewpoint": "Near the scene's camera, and throughout the space that it stands in",
     "animation": "Every Nth frame of the scene's animated camera",
     "cameras": "The scene's own camera objects, all as training views",
     "file": "The poses of an existing transforms file",
+    "auto": "Hemisphere, front or viewpoint, by what the scene's camera sees",
+    "front": "Around a subject, on the open side of its backdrop, and near the scene's camera",
+    "viewpoint": "Near the scene's camera, and throughout the space that it stands in",
 }
 # The rigs that circle the subject, with their lowest and highest elevation in degrees.
 ELEVATIONS_DEG = {
@@ -120,18 +120,18 @@ class ExportSettings(Settings):
         "auto",
         "What is behind the subject",
         choices={
-            "auto": "With the front and viewpoint rigs, as in the scene; otherwise nothing",
             "transparent": "Nothing",
             "world": "The scene's world",
+            "auto": "With the front and viewpoint rigs, as in the scene; otherwise nothing",
         },
     )
     view_transform: str = option(
         "exposed",
         "How light becomes PNG colour",
         choices={
-            "exposed": "Plain sRGB, at the scene's exposure",
             "standard": "Plain sRGB, at an exposure of 0",
             "scene": "Bake the scene's own, such as AgX",
+            "exposed": "Plain sRGB, at the scene's exposure",
         },
     )
     exposure: float | None = option(

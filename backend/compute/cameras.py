@@ -8,17 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.camera import UNDISTORT_ITERATIONS, Camera, Floats, lens_terms
-from .jit import (
-    ONE,
-    ZERO,
-    Array,
-    Point,
-    along,
-    f32,
-    jitable,
-    reciprocal,
-    triple,
-)
+from .jit import ONE, ZERO, Array, Point, along, f32, jitable, reciprocal, triple
 
 jitable(lens_terms)
 

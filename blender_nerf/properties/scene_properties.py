@@ -37,6 +37,14 @@ def _restore_pictures(*_: Any) -> None:
         show_pictures(score)
 
 
+def _after_loading(*_: Any) -> None:
+    for export in (scene.nerflab.export for scene in bpy.data.scenes):
+        # 0.3.0 stored this choice without a switch for making it automatic.
+        if export.is_property_set("denoise") and not export.is_property_set("use_denoise"):
+            export.use_denoise = True
+    _restore_pictures()
+
+
 def _folder(name: str, description: str, default: str = "") -> Any:
     return props.StringProperty(
         name=name,
@@ -177,7 +185,10 @@ class NerfLabScene(bpy.types.PropertyGroup):
 
 
 CLASSES = (*(group for group, _ in _GROUPS.values()), Score, MethodScore, OtherRun, NerfLabScene)
-HANDLERS = dict.fromkeys(("load_post", "undo_post", "redo_post"), _restore_pictures)
+HANDLERS = {
+    "load_post": _after_loading,
+    **dict.fromkeys(("undo_post", "redo_post"), _restore_pictures),
+}
 
 
 def start() -> None:

@@ -8,15 +8,10 @@ import bpy
 from bpy.props import EnumProperty, StringProperty
 
 from ..common import preferences
-from ..common.preferences import (
-    ADDON,
-)
+from ..common.preferences import ADDON
 from ..common.screen import paragraph
 from ..operators import background
-from .widgets import (
-    button,
-    draw_status,
-)
+from .widgets import button, draw_status
 
 
 class Preferences(bpy.types.AddonPreferences):

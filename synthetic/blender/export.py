@@ -107,7 +107,7 @@ def write_camera_files(prepared: PreparedScene, out: Path) -> Points:
         remove_partial_files(folder)
     plan, scene, settings = prepared.plan, prepared.context.scene, prepared.settings
     colour: dict[str, Any] = {"view_transform": scene.view_settings.view_transform}
-    if settings.view_transform != "scene":
+    if settings.view_transform != "scene" and prepared.hdr_in_rec709:  # readers then use HDR files
         colour["exposure"] = scene.view_settings.exposure
     if plain_colour(scene.world) is None and not (out / WORLD_FILE).is_file():
         write_world(scene.world, out, plan.shots[0].camera.width)

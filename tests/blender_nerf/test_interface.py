@@ -122,3 +122,15 @@ def test_the_overlay_follows_the_settings_and_the_scene(scene):
     bpy.data.objects.remove(bpy.data.objects["Cube"])
     overlay.replan()
     assert overlay.sketch.problem and not overlay.sketch.lines
+
+
+def test_the_choices_that_0_3_0_saved_in_a_blend_keep_their_meaning(scene, tmp_path):
+    export = scene.nerflab.export
+    saved = {"rig": ("cameras", 8), "background": ("world", 1), "view_transform": ("scene", 1)}
+    for name, (choice, number) in saved.items():
+        assert export.bl_rna.properties[name].enum_items[choice].value == number
+    export.denoise = True
+    export.property_unset("use_denoise")
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "old.blend"))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "old.blend"))
+    assert export_settings(bpy.context.scene).denoise is True

@@ -14,7 +14,8 @@ from ..errors import NerfLabError
 class Option:
     help: str
     kind: type  # bool, int, float or str; of each item if `count` is above 1
-    choices: Mapping[str, str] | None = None  # value: what it means
+    # Value: what it means. A .blend stores a choice by its position, so new ones go last.
+    choices: Mapping[str, str] | None = None
     low: float = -math.inf
     high: float = math.inf
     count: int = 1

@@ -6,14 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....compute.jit import (
-    BRICK,
-    BRICK_BITS,
-    Point,
-    f32,
-    i32,
-    jitable,
-)
+from ....compute.jit import BRICK, BRICK_BITS, Point, f32, i32, jitable
 from ....compute.lanes import corner_weights, lane, load, zeros
 from .layout import BRICK_SIDE, COARSE_WIDTH, FINE_WIDTH, Grid
 

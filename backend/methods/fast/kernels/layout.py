@@ -9,10 +9,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ....compute.jit import (
-    BRICK,
-    Array,
-)
+from ....compute.jit import BRICK, Array
 
 BRICK_SIDE = BRICK + 1  # vertices along an edge
 LINE = 16  # floats in a cache line

@@ -6,13 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....compute.cameras import (
-    FOCAL,
-    ORTHOGRAPHIC,
-    SIZE,
-    clip_ray,
-    ray_through,
-)
+from ....compute.cameras import FOCAL, ORTHOGRAPHIC, SIZE, clip_ray, ray_through
 from ....compute.jit import (
     BRICK,
     HALF,

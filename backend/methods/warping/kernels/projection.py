@@ -6,13 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....compute.cameras import (
-    FOCAL,
-    ORTHOGRAPHIC,
-    POSITION,
-    pixel_at,
-    ray_through,
-)
+from ....compute.cameras import FOCAL, ORTHOGRAPHIC, POSITION, pixel_at, ray_through
 from ....compute.jit import ONE, ZERO, Array, Point, along, dot, jitable, triple
 from .tables import SLACK
 
