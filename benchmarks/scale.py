@@ -11,11 +11,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from nerflab.backend.compute.launch import Device
 from nerflab.backend.core.files.atomic import write_json
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
 from nerflab.backend.imaging.images import load_depth, load_rgba8, write_depth, write_png
-from nerflab.backend.methods.fast.warmup import warm_up
+from nerflab.backend.methods.fast.warmup import compile_kernels
 from PIL import Image
 from training import train
 
@@ -49,7 +50,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=30)
     options = parser.parse_args()
     views = read_dataset(options.dataset).splits["train"]
-    warm_up("cpu")
+    compile_kernels(Device())
     print("| Views | Size | Start-up (s) | Million rays/s | Peak memory (GB) | PSNR (dB) |")
     print("|---" * 6 + "|")
     for size, counts in COUNTS_BY_SIZE.items():

@@ -26,7 +26,7 @@ from nerflab.backend.imaging import metrics
 from nerflab.backend.imaging.images import load_depth, load_rgba8, to_bytes
 from nerflab.backend.methods.device_choice import choose_device
 from nerflab.backend.methods.fast.device_check import require_agreement
-from nerflab.backend.methods.fast.warmup import warm_up
+from nerflab.backend.methods.fast.warmup import compile_kernels
 from nerflab.backend.methods.registry import open_method
 
 COLUMNS = {
@@ -131,7 +131,7 @@ def main():
         *options.datasets,
         *(built_in_datasets(options.built_in) if options.built_in else []),
     ]
-    warm_up(options.device)
+    compile_kernels(choose_device(options.device))
     if options.device == "cuda":
         for name, error in require_agreement(choose_device("cuda"), choose_device("cpu")).items():
             print(f"GPU against CPU, {name}: relative error {error:.1e}")

@@ -112,3 +112,14 @@ def test_a_kernel_that_is_moved_or_whose_neighbour_changes_gets_a_new_cache(tmp_
     assert folder_of("here") == first
     changed = folder_of("there"), folder_of("here", "renamed.py"), folder_of("here", text="A = 2")
     assert first not in changed
+
+
+def test_the_benchmarks_and_tools_import_names_that_exist():
+    for script in (*ROOT.glob("benchmarks/*.py"), *ROOT.glob("tools/*.py")):
+        for node in ast.walk(ast.parse(script.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("nerflab"):
+                if node.module.endswith("compute") and not importlib.util.find_spec("numba_cuda"):
+                    continue
+                names = [each.name for each in node.names]
+                module = __import__(node.module, fromlist=names)
+                assert all(hasattr(module, name) for name in names), (script.name, names)
