@@ -49,7 +49,7 @@ def train_run(
             f"The GPU's memory holds {affordable / 1e6:.3g} million of the images' pixels."
         )
     checkpoint = run.model_path if run.statistics.get("total_steps") else None
-    hdr = _learns_hdr(run, views, checkpoint is not None) and method.learns_hdr
+    hdr = method.learns_hdr and _learns_hdr(run, views, checkpoint is not None)
     run.statistics["hdr"] = hdr
     images = TrainingImages.load(device, views, with_depth, monitor, min(useful, affordable), hdr)
     validation = Validation(dataset, method.renders_slowly)
