@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # numpy would slow down enabling the add-on
     from .camera import Camera
 
 SPLITS = ("train", "val", "test")
+HOLD_OUT_EVERY = 8
 DATASET_FORMAT = 1  # of NeRF Lab's own exports
 TRAIN_FILE = "transforms_train.json"  # an export writes it last
 
@@ -26,6 +28,9 @@ class View:
     time: float | None = None
     hdr_path: Path | None = None  # linear light, of which the image is a clipped copy
     hdr_gain: float = 1.0  # that light to the image's: 2 to the power of its exposure
+    orientation: int = 1  # the EXIF turn that the view's files need to match the camera
+    mask_hint: str = ""  # "ignore" if the format says that its masks mark pixels to leave out
+    mask_is_inverted: bool = False  # white marks what to leave out
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,11 @@ class Dataset:
     path: Path
     splits: dict[str, list[View]]  # only splits that have views
     warnings: list[str] = field(default_factory=list)
+
+    def interpreted(self, reading: Mapping[str, Any]) -> Dataset:
+        """`reading` is what training found out about the images, as fields of every view."""
+        splits = {name: [replace(v, **reading) for v in each] for name, each in self.splits.items()}
+        return replace(self, splits=splits)
 
     def downscaled(self, factor: int) -> Dataset:
         """Images are loaded at their camera's size."""

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .dataset import Dataset
+from .dataset import HOLD_OUT_EVERY, Dataset
 from .errors import NerfLabError
 from .files.atomic import read_json, write_json
 from .method_table import IMAGE_BASED_METHODS
@@ -53,7 +53,8 @@ class Run:
 
         if not self.dataset.exists():
             raise NerfLabError(f"The dataset of {self.folder} is gone. Restore {self.dataset}.")
-        return read_dataset(self.dataset).downscaled(self.downscale)
+        dataset = read_dataset(self.dataset, holdout=self.settings.get("holdout", HOLD_OUT_EVERY))
+        return dataset.interpreted(self.statistics.get("reading", {})).downscaled(self.downscale)
 
     def check_method(self, name: str | None) -> None:
         if name not in (None, self.method, *IMAGE_BASED_METHODS):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..dataset import SPLITS, Dataset, View
+from ..dataset import HOLD_OUT_EVERY, SPLITS, Dataset, View
 from ..errors import NerfLabError
 from . import transforms
 from .entries import views_as_listed, views_with_images
@@ -14,13 +14,12 @@ from .files import natural_order
 from .image_headers import Size
 from .layouts import is_colmap_file, read_listing
 
-HOLD_OUT_EVERY = 8
 
-
-def read_dataset(path: Path, require_images: bool = True) -> Dataset:
+def read_dataset(path: Path, require_images: bool = True, holdout: int = HOLD_OUT_EVERY) -> Dataset:
     """Reads a folder, a zip or a transforms file. Views whose image is missing are left out.
 
-    If no image exists at all, `require_images=False` returns the cameras alone.
+    If no image exists at all, `require_images=False` returns the cameras alone. Without test
+    images, every `holdout`th view is held out, or none if that is 0.
     """
     path = path.absolute()
     listed, root = read_listing(path)
@@ -43,9 +42,9 @@ def read_dataset(path: Path, require_images: bool = True) -> Dataset:
             raise NerfLabError(f"{problem} Restore the images or correct their paths.")
         splits = {s: views_as_listed(each, root, None, oddities) for s, each in listed.items()}
         warnings = [f"{problem} Only the cameras were read."]
-    elif not splits.get("test") and len(splits["train"]) > 1:
-        splits["train"], splits["test"] = _hold_out(splits["train"])
-        warnings.append(f"There are no test images, so every {HOLD_OUT_EVERY}th view is held out.")
+    elif holdout and not splits.get("test") and len(splits["train"]) > 1:
+        splits["train"], splits["test"] = _hold_out(splits["train"], holdout)
+        warnings.append(f"There are no test images, so one view in {holdout} is held out.")
     splits = {split: splits[split] for split in SPLITS if splits.get(split)}
     return Dataset(path, splits, [*warnings, *sorted(oddities), *_doubts(splits)])
 
@@ -74,9 +73,9 @@ def _without_borrowed_images(splits: dict[str, list[View]]) -> dict[str, list[Vi
     return {s: each if s == "train" else list(filter(is_own, each)) for s, each in splits.items()}
 
 
-def _hold_out(views: list[View]) -> tuple[list[View], list[View]]:
+def _hold_out(views: list[View], every: int) -> tuple[list[View], list[View]]:
     by_path = sorted(views, key=lambda view: natural_order(view.image_path))
-    names = {view.name for view in by_path[::HOLD_OUT_EVERY]}
+    names = {view.name for view in by_path[::every]}
     return [v for v in views if v.name not in names], [v for v in views if v.name in names]
 
 
