@@ -26,7 +26,7 @@ Bytes = NDArray[np.uint8]
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 # Stored models depend on these. The highest level is about 100 times white.
-_WHITE_LEVEL, _SHOULDER = 0.75, 0.056
+WHITE_LEVEL, _SHOULDER = 0.75, 0.056
 _BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
 # Pillow goes by content, and would hand PostScript named as an image to Ghostscript to run.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
@@ -107,14 +107,14 @@ def compress_highlights(rgb: Floats) -> Floats:
 
     A view transform shows light in much the same way, so errors count about as they will be seen.
     """
-    above = _WHITE_LEVEL + _SHOULDER * np.log1p((rgb - 1).clip(min=0) * _WHITE_LEVEL / _SHOULDER)
-    return np.where(rgb <= 1, rgb * _WHITE_LEVEL, above)
+    above = WHITE_LEVEL + _SHOULDER * np.log1p((rgb - 1).clip(min=0) * WHITE_LEVEL / _SHOULDER)
+    return np.where(rgb <= 1, rgb * WHITE_LEVEL, above)
 
 
 def expand_highlights(levels: Any) -> Any:
     """The inverse, for a tensor."""
-    above = ((levels - _WHITE_LEVEL).clip(min=0) / _SHOULDER).expm1() * (_SHOULDER / _WHITE_LEVEL)
-    return levels.clip(max=_WHITE_LEVEL) / _WHITE_LEVEL + above
+    above = ((levels - WHITE_LEVEL).clip(min=0) / _SHOULDER).expm1() * (_SHOULDER / WHITE_LEVEL)
+    return levels.clip(max=WHITE_LEVEL) / WHITE_LEVEL + above
 
 
 def linear_from_srgb(rgb: Any, where: Any = np.where) -> Any:

@@ -21,12 +21,12 @@ from ..compute.launch import MAX_THREADS, Device
 from ..core.camera import Camera, Floats
 from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
-from ..imaging.images import load_depth, load_rgba8
+from ..imaging.images import WHITE_LEVEL, load_depth, load_rgba8
 
 _TILES_SAMPLED, _VISIBLE_ALPHA, _VOLUME_SHARE = 200_000, 12, 0.02
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
-
+_GREYS = (0.5, 0.75, 1.0)  # darker ones cost more on white than is worth it
 
 _TILE_BYTES, _DEPTH_TILE_BYTES = 77, 64  # in `TrainingImages`
 SAMPLER_TILE_BYTES = 100
@@ -124,6 +124,15 @@ class TrainingImages:
     @property
     def are_free(self) -> NDArray[np.bool_]:
         return np.logical_not(self.pose_corrections.any(axis=1))
+
+    def backgrounds(self) -> Tensor:
+        """(n, 3): colours to compare rays on. On white alone, a pale fringe would cost nothing."""
+        greys = torch.ones(1) if self.are_solid else torch.tensor(_GREYS)
+        return (greys * (WHITE_LEVEL if self.are_hdr else 1))[:, None].repeat(1, 3)
+
+    def alpha_trust(self) -> Tensor:
+        """For each byte of alpha, how much it counts that a ray's opacity matches it."""
+        return torch.ones(256)
 
     def corrected(self, pose_corrections: Floats) -> TrainingImages:
         """Cameras past the last of `pose_corrections` stay free."""

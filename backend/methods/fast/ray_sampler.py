@@ -35,6 +35,8 @@ class RaySampler:
         self._errors = torch.where(images.covered, _FIRST_ERROR_COVERED, _FIRST_ERROR_CLEAR)
         self._turns = self._live * 40503 >> 7
         self._cell_size = 1.0
+        self._backgrounds = images.backgrounds().to(device.place)
+        self._alpha_trust = images.alpha_trust().to(device.place)
         self._order: Tensor
         self._visits: Tensor
         self._cursor = device.zeros(2, dtype=np.int32)
@@ -65,8 +67,8 @@ class RaySampler:
         self.losses, self.cameras = device.zeros(batch), device.zeros(batch, dtype=np.int32)
         return device.bind(
             draw_ray, grid.box, cameras, self._tiles, uniforms, images.colours, images.depths,
-            np.float32(1 / self._cell_size), self._queue, self._importance_weights, self._cursor,
-            self.rays, self.targets, self.cameras,
+            self._backgrounds, self._alpha_trust, np.float32(1 / self._cell_size), self._queue,
+            self._importance_weights, self._cursor, self.rays, self.targets, self.cameras,
         )  # fmt: skip
 
     def advance(self) -> None:

@@ -46,8 +46,9 @@ def test_loss_and_grads_through_the_decoder_match_autograd(seed):
     value, gate, middle, last = decoder.matrices(weights.requires_grad_(), 16)
     logits = (((encoded @ value).relu() * (encoded @ gate)) @ middle).relu() @ last
     colour = (logits[:, :3].sigmoid() * 1.02 - 0.01) * (1 + gains)
-    error = (colour * opacity + 1 - opacity) - (targets[:, :3] * alpha + 1 - alpha)
-    expected = error.square().sum(dim=1) + 4 * (opacity - alpha).square()[:, 0]
+    background, trust = targets[:, at.BACKGROUND : at.BACKGROUND + 3], targets[:, at.ALPHA_TRUST]
+    error = background.lerp(colour, opacity) - background.lerp(targets[:, :3], alpha)
+    expected = error.square().sum(dim=1) + 4 * trust * (opacity - alpha).square()[:, 0]
     (expected * targets[:, at.IMPORTANCE_WEIGHT]).sum().backward()
 
     close = {"atol": 2e-3, "rtol": 1e-3}

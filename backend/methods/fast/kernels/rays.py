@@ -135,6 +135,8 @@ def draw_ray(
     uniforms: Array,
     colours: Array,
     depths: Array,
+    backgrounds: Array,
+    alpha_trust: Array,
     cells_per_unit: Any,
     queue: Array,
     importance_weights: Array,
@@ -146,6 +148,7 @@ def draw_ray(
     """The training ray for this step's entry in `queue`, with its target RGBA.
 
     Entries are tile * TILE_PIXELS + pixel. `cursor` holds the queue's row and a random number.
+    The ray gets one of `backgrounds` at random. `alpha_trust` has an entry for each byte of alpha.
     """
     if has_prefetch():
         later = queue[cursor[0], min(ray + _LOOKAHEAD_RAYS, queue.shape[1] - 1)]
@@ -155,10 +158,15 @@ def draw_ray(
         prefetch(tiles.starts, later // TILE_PIXELS)
     entry = queue[cursor[0], ray]
     tile, pixel = entry // TILE_PIXELS, entry % TILE_PIXELS
-    phase = f32(_scramble(_scramble(cursor[1]) + entry) & 0xFFFF) * f32(1 / 65536)
+    random = _scramble(_scramble(cursor[1]) + entry)
+    phase = f32(random & 0xFFFF) * f32(1 / 65536)
     _cast(ray, tile, pixel, phase, box, cameras, tiles, uniforms, rays)
     for channel in range(4):
         targets[ray, channel] = f32(colours[tile, pixel, channel]) * _PER_BYTE
+    background = (random >> 16) * len(backgrounds) >> 15
+    for channel in range(3):
+        targets[ray, at.BACKGROUND + channel] = backgrounds[background, channel]
+    targets[ray, at.ALPHA_TRUST] = alpha_trust[colours[tile, pixel, 3]]
     ray_cameras[ray] = tiles.places[tile, 0]
     targets[ray, at.IMPORTANCE_WEIGHT] = importance_weights[cursor[0], ray]
     depth = depths[tile, pixel] * cells_per_unit if len(depths) > 0 else ZERO

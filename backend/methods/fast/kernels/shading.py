@@ -81,19 +81,20 @@ def compute_loss(
     grads: Array,
     losses: Array,
 ) -> None:
-    """Squared error of the colour on white and of alpha, and its gradients."""
+    """Squared error of the colour on the target's background and of alpha, and its gradients."""
     opacity, alpha = traces.features[ray, OPACITY], targets[ray, 3]
     importance_weight = targets[ray, at.IMPORTANCE_WEIGHT]
-    loss = ALPHA_WEIGHT * (opacity - alpha) * (opacity - alpha)
-    opacity_grad = ALPHA_WEIGHT * (opacity - alpha)
+    opacity_grad = ALPHA_WEIGHT * targets[ray, at.ALPHA_TRUST] * (opacity - alpha)
+    loss = opacity_grad * (opacity - alpha)
     for channel in range(3):
         level = _sigmoid(outputs[ray, channel])
         colour = level * _COLOUR_RANGE - OVERSHOOT
         gain = ONE + corrections[ray_cameras[ray], at.GAIN + channel]
-        below_white = colour * gain - ONE
-        error = below_white * opacity - (targets[ray, channel] - ONE) * alpha
+        background = targets[ray, at.BACKGROUND + channel]
+        contrast = colour * gain - background
+        error = contrast * opacity - (targets[ray, channel] - background) * alpha
         loss += error * error
-        opacity_grad += error * below_white
+        opacity_grad += error * contrast
         grad = (error + error) * opacity * importance_weight
         output_grads[ray, channel] = grad * gain * _COLOUR_RANGE * level * (ONE - level)
         camera_grads[ray, at.GAIN + channel] = grad * colour
