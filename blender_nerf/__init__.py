@@ -12,11 +12,11 @@ def _parts() -> list[ModuleType]:
     from .common import thumbnails
     from .engine import connection, render_engine
     from .operators import activity, background, instant
-    from .properties import scene_properties
+    from .properties import portable_paths, scene_properties
     from .ui import backend_panel, overlay, panels
 
     return [
-        *(backend_panel, scene_properties, thumbnails, connection, activity),
+        *(backend_panel, portable_paths, scene_properties, thumbnails, connection, activity),
         *(background, instant, render_engine, overlay, panels),
     ]
 

@@ -95,8 +95,12 @@ def _layers_in_words(layers: int) -> str:
 
 
 def _cost_in_words(dataset: dict[str, Any]) -> str:
-    size, time = _in_units(dataset["bytes"], _BYTES), _in_units(dataset["seconds"], _SECONDS)
+    size, time = _in_units(dataset["bytes"], _BYTES), duration_in_words(dataset["seconds"])
     return f"{dataset['train_views']:,} training views, about {size} and {time}"
+
+
+def duration_in_words(seconds: float) -> str:
+    return _in_units(seconds, _SECONDS)
 
 
 def _in_units(amount: float, units: tuple[tuple[str, float], ...]) -> str:

@@ -113,9 +113,26 @@ class ExportSettings(Settings):
             **{name: f"A GPU through {title}" for name, title in GPU_BACKENDS.items()},
         },
     )
-    denoise: bool | None = option(
-        None, "Denoise Cycles' images; automatic follows the scene with the viewpoint rig", bool
+    sampling: str = option(
+        "auto",
+        "How many samples the training views get, unless samples is given",
+        choices={
+            "auto": "Quick in Make a NeRF; otherwise clean",
+            "clean": "Enough for any use",
+            "quick": "Enough for a field trained here, which averages the noise of many views",
+        },
     )
+    denoise: bool | None = option(None, "Denoise Cycles' images; automatic is the scene's", bool)
+    denoiser: str = option(
+        "auto",
+        "How carefully to denoise",
+        choices={
+            "auto": "As in the scene if denoise is given, and otherwise fast",
+            "fast": "A fraction of a second for each view",
+            "scene": "With the scene's quality and prefilter",
+        },
+    )
+    holdouts: bool = option(False, "Let holdouts and shadow catchers hide what is behind them")
     background: str = option(
         "auto",
         "What is behind the subject",

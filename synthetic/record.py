@@ -20,7 +20,11 @@ from .plan import Shot
 RECORD_FILE = "nerflab/export.json"
 # They differ between jobs that make one dataset. The poses are recorded, but not their path.
 _SETTINGS_OF_ONE_JOB = ("resume", "shard", "poses", "device")
-_RESOLVED_LATER = (("rig", "auto"), ("background", "auto"), ("denoise", None))
+_RESOLVED_LATER = (
+    *((name, "auto") for name in ("rig", "background", "sampling", "denoiser")),
+    ("denoise", None),
+)
+_UNRECORDED = {"holdouts": True}  # what an export did whose record does not say
 _SHOT_LISTS = ("views", "added_views")
 
 
@@ -107,7 +111,7 @@ def settings_for(out: Path, given: Mapping[str, Any]) -> ExportSettings:
     record.require_settings(given, out)
     own_poses = str(out / RECORD_FILE) if record.settings.get("rig") == "file" else ""
     poses = given.get("poses") or own_poses
-    return ExportSettings.from_options({**record.settings, **given, "poses": poses})
+    return ExportSettings.from_options({**given, **_UNRECORDED, **record.settings, "poses": poses})
 
 
 def _as_json(value: Any) -> Any:

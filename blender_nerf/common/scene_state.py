@@ -53,3 +53,9 @@ def image_based_method(state: Any) -> str | None:
 
 def chosen_score(state: Any) -> Any:
     return state.scores[state.score_index] if 0 <= state.score_index < len(state.scores) else None
+
+
+def portable(path: Path) -> str:
+    """For an image or a volume: relative, if it lies in the saved file's folder."""
+    is_inside = bpy.data.filepath and path.is_relative_to(absolute("//"))
+    return f"//{path.relative_to(absolute('//')).as_posix()}" if is_inside else str(path)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...backend.core.camera import Camera, Floats
+from ...backend.core.camera import Camera
 from ...synthetic.blender.working_space import converted, rec709_to_working
-from ...synthetic.blender.world_map import WORLD_FILE, plain_colour, world_seen_by
 from . import connection
 from .field_placement import Placement, scene_camera
+from .world import world_behind
 
 _NO_HIT_DEPTH = 1e10  # as in Cycles, so that the two depth passes combine
 _POLL_SECONDS = 0.005
@@ -42,22 +41,11 @@ def render_frame(engine: Any, depsgraph: Any, channel: int) -> None:
     result = engine.begin_result(0, 0, camera.width, camera.height, layer=layer)
     rgba_linear = converted(frame.rgba_linear, rec709_to_working() * client.origin.light_scale)
     if not scene.render.film_transparent:
-        rgba_linear = _over_world(rgba_linear, scene.world, camera, client.run.dataset)
+        behind = world_behind(camera, scene.world, client.run.dataset)
+        rgba_linear = rgba_linear + (1 - rgba_linear[..., 3:]) * behind
     for name, pixels in {"Combined": rgba_linear, **passes}.items():
         result.layers[0].passes[name].rect.foreach_set(pixels.astype(np.float32).ravel())
     engine.end_result(result)
-
-
-def _over_world(rgba_linear: Floats, world: Any, camera: Camera, dataset: Path) -> Floats:
-    """An engine cannot run a world's nodes, so the export has left a picture of them."""
-    behind, panorama = np.ones(rgba_linear.shape, np.float32), dataset / WORLD_FILE
-    if (colour := plain_colour(world)) is not None:
-        behind[..., :3] = colour
-    elif panorama.is_file():
-        behind[..., :3] = world_seen_by(camera, panorama)[::-1]
-    else:
-        behind[..., :3] = world.color
-    return rgba_linear + (1 - rgba_linear[..., 3:]) * behind
 
 
 def _within_border(camera: Camera, render: Any) -> Camera:

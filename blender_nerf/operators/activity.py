@@ -44,6 +44,7 @@ class Activity(Monitor):
         self.picture: Path | None = None
         self.psnr: float | None = None
         self.seconds_left: float | None = None
+        self.seconds_afterwards: float | None = None  # what follows the rendering, if it is known
         self._scene = lasting(scene, "scenes")
         self._steps = chain(self)
         self._job: Job | None = None

@@ -52,6 +52,10 @@ RunAll = _button(
     "Export the scene, train a field on it, compare it with the truth and import the results",
     polls.backend,
 )  # fmt: skip
+ExpectedTime = _button(
+    "expected_time", "How Long?", "make_a_nerf:expected_time",
+    "Time a few strips of the views, and say how long Make a NeRF will take",
+)  # fmt: skip
 Estimate = _button(
     "estimate", "Estimate", "export:estimate",
     "Work out the time and disk space of this export, and how many views the scene needs",
@@ -127,5 +131,5 @@ Doctor = _button(
 
 CLASSES = (
     *(RunAll, Estimate, Export, ResumeExport, CheckDataset, LightField, Train, Continue, Improve),
-    *(Import, ImportCameras, Compare, CompareView, SetUp, RemovePackages, Doctor),
+    *(Import, ImportCameras, Compare, CompareView, SetUp, RemovePackages, Doctor, ExpectedTime),
 )

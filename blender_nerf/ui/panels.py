@@ -50,7 +50,10 @@ class NERFLAB_PT_main(_Tab, bpy.types.Panel):
         overlay.notice_tab(context)
         if preferences.backend_problem():
             draw_backend(layout.box())
-        button(layout, background.RunAll, "PLAY", 1.5)
+        row = layout.row(align=True)
+        row.scale_y = 1.5
+        row.operator(background.RunAll.bl_idname, icon="PLAY")
+        row.operator(background.ExpectedTime.bl_idname, text="", icon="TIME")
         layout.prop(context.scene.nerflab, "output_path")
         if not bpy.data.filepath and context.scene.nerflab.output_path.startswith("//"):
             paragraph(layout, f"Until the file is saved: {output_folder(context.scene)}")

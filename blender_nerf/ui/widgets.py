@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import bpy
@@ -18,10 +19,8 @@ _UNIT_PX = 20  # of `template_icon`'s scale
 _MARGINS_PX = 60
 
 
-def button(layout: Any, operator: Any, icon: str = "NONE", height: float = 1.0) -> None:
-    row = layout.row(align=True)
-    row.scale_y = height
-    row.operator(operator.bl_idname, icon=icon)
+def button(layout: Any, operator: Any, icon: str = "NONE") -> None:
+    layout.row(align=True).operator(operator.bl_idname, icon=icon)
 
 
 def section(layout: Any, title: str, key: str) -> Any:
@@ -82,6 +81,9 @@ def draw_status(layout: Any) -> None:
         row = box.row(align=True)
         row.progress(factor=activity.fraction, text=text)
         row.operator(instant.Stop.bl_idname, text="", icon="CANCEL")
+        if activity.seconds_afterwards and activity.seconds_left is not None:
+            minutes = math.ceil((activity.seconds_left + activity.seconds_afterwards) / 60)
+            box.label(text=f"About {minutes} min to go in all", icon="TIME")
     else:
         _draw_ending(box, activity)
     if activity.notes:

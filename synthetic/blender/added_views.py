@@ -27,7 +27,7 @@ from .export import recorded_views, write_camera_files
 from .prepared_scene import PreparedScene, prepare_scene
 from .solids import buried
 from .view_planning import timed
-from .view_rendering import render_missing
+from .view_rendering import Renderer, render_missing
 
 _INSIDE, _REPEATED = "inside solid geometry", "already in the dataset"
 
@@ -62,7 +62,7 @@ def add_to_dataset(
         replace(record, added_views=listed + fresh).write(dataset)
         prepared = replace(prepared, plan=prepared.plan.extended(fresh))
         try:
-            rendered = render_missing(prepared, dataset, fresh, monitor)
+            rendered = render_missing(Renderer(prepared, monitor), dataset, fresh, monitor)
         except CancelledError as error:
             raise CancelledError(f"Cancelled. {dataset} lists the views it had before.") from error
         write_camera_files(prepared, dataset)

@@ -34,9 +34,13 @@ def resolved(context: Any, settings: ExportSettings) -> ExportSettings:
     if settings.background == "auto":
         has_sky = settings.follows_camera and not scene.render.film_transparent
         settings = replace(settings, background="world" if has_sky else "transparent")
-    if settings.denoise is None:  # elsewhere, the denoiser costs more than the samples it saves
-        is_dim = settings.rig == "viewpoint" and settings.engine == "cycles"
-        settings = replace(settings, denoise=is_dim and bool(scene.cycles.use_denoising))
+    if settings.sampling == "auto":
+        settings = replace(settings, sampling="clean")
+    if settings.denoiser == "auto":
+        settings = replace(settings, denoiser="scene" if settings.denoise else "fast")
+    if settings.denoise is None:
+        follows = settings.engine == "cycles" and scene.cycles.use_denoising
+        settings = replace(settings, denoise=bool(follows))
     return settings
 
 

@@ -22,8 +22,9 @@ from ..record import RECORD_FILE, Record, read_record
 from ..transforms_files import COLOUR, DEPTH, NORMAL, read_shots, view_files, write_transforms
 from .cycles_preferences import Preferences
 from .image_files import read_image
+from .noise_floor import NOISE_FILE, write_noise_floor
 from .prepared_scene import PreparedScene, prepare_scene
-from .view_rendering import render_missing
+from .view_rendering import Renderer, render_missing
 from .world_map import WORLD_FILE, plain_colour, write_world
 
 
@@ -54,11 +55,14 @@ def export_open(
         prepared = replace(prepared, plan=plan, hdr_in_rec709=record.hdr_in_rec709)
         for note in notes:
             monitor.note(note)
-        rendered = render_missing(prepared, out, shard.share(plan.shots), monitor)
+        renderer = Renderer(prepared, monitor)
+        rendered = render_missing(renderer, out, shard.share(plan.shots), monitor)
         with in_turn(out, monitor):
             missing = sum(
                 not all(map(Path.is_file, view_files(out, s, settings))) for s in plan.shots
             )
+            if not (missing or (out / NOISE_FILE).is_file()):
+                write_noise_floor(renderer, out)
             points = None if missing else write_camera_files(prepared, out)
     if points is not None and settings.placed and not prepared.settings.follows_camera:
         for note in _blocked_view_notes(plan, points):

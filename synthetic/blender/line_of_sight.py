@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ import numpy as np
 from ...backend.core.camera import Camera, Floats
 from ...backend.core.spacing import lattice
 from .cameras import read_camera
+from .holdouts import is_holdout, surface_shaders
 
 _FRAME_RAYS = 16  # along each side
 _RAYS_AROUND = 96
 _ENCLOSED_SHARE = 0.8
 _MOST_PASSED_THROUGH = 8
+SCATTER_INSTANCES = 1000
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,27 @@ class Sight:
         travelled = 0.0
         for _ in range(_MOST_PASSED_THROUGH):
             start = origin + direction * travelled
-            found, point, _, _, thing, _ = self._depsgraph.scene.ray_cast(
-                self._depsgraph, start, direction
-            )
-            if not found:
+            point, thing = self._ray_cast(start, direction)
+            if thing is None:
                 break
             travelled += float(np.linalg.norm(np.array(point) - start))
-            if _stops_light(thing.original):
+            if _stops_light(thing.original, self._depsgraph.view_layer):
                 return Hit(travelled, thing.original.name_full)
             travelled += 1e-4 * max(travelled, float(np.abs(start).max()))
         return Hit()
+
+    def _ray_cast(self, start: Floats, direction: Floats) -> tuple[Any, Any]:
+        if self._without_scatters:
+            return self._without_scatters.ray_cast(start, direction)
+        found = self._depsgraph.scene.ray_cast(self._depsgraph, start, direction)
+        return found[1], found[4]
+
+    @cached_property
+    def _without_scatters(self) -> _Meshes | None:
+        """Blender's own ray cast visits every instance for every ray."""
+        instances = (each for each in self._depsgraph.object_instances if each.is_instance)
+        is_crowded = sum(1 for _ in islice(instances, SCATTER_INSTANCES + 1)) > SCATTER_INSTANCES
+        return _Meshes(self._depsgraph) if is_crowded else None
 
     @cached_property
     def in_frame(self) -> list[Hit]:
@@ -86,10 +100,39 @@ class Sight:
         return (depth > 0) & ((pixels >= 0) & (pixels <= size)).all(axis=-1)
 
 
-def _stops_light(thing: Any) -> bool:
+class _Meshes:
+    """The scene's mesh objects, and their instances unless those are scattered."""
+
+    def __init__(self, depsgraph: Any) -> None:
+        by_owner: dict[Any, list[tuple[Any, Any]]] = {}
+        for each in depsgraph.object_instances:
+            placed = by_owner.setdefault(each.parent, [])
+            if len(placed) <= SCATTER_INSTANCES or not each.is_instance:
+                thing = each.instance_object if each.is_instance else each.object
+                if thing.type == "MESH" and thing != each.parent and thing.data.polygons:
+                    placed.append((thing.original, each.matrix_world.inverted_safe()))
+        kept = [v for k, v in by_owner.items() if k is None or len(v) <= SCATTER_INSTANCES]
+        self._things = [thing.evaluated_get(depsgraph) for each in kept for thing, _ in each]
+        self._to_local = np.reshape([matrix for each in kept for _, matrix in each], (-1, 4, 4))
+        corners = np.reshape([thing.bound_box for thing in self._things], (-1, 8, 3))
+        self._boxes = np.stack([corners.min(1) - 1e-4, corners.max(1) + 1e-4])
+
+    def ray_cast(self, start: Floats, direction: Floats) -> tuple[Any, Any]:
+        starts = self._to_local[:, :3] @ np.append(start, 1)
+        ways = self._to_local[:, :3, :3] @ direction
+        with np.errstate(all="ignore"):
+            entries, exits = np.sort((self._boxes - starts) / ways, axis=0)
+        nearest, met = np.inf, None
+        for index in np.flatnonzero(entries.max(1).clip(min=0) <= exits.min(1)):
+            found, point, *_ = self._things[index].ray_cast(starts[index], ways[index])
+            distance = np.linalg.norm(np.array(point) - starts[index]) / np.linalg.norm(ways[index])
+            if found and distance < nearest:
+                nearest, met = distance, self._things[index]
+        return met and start + nearest * direction, met
+
+
+def _stops_light(thing: Any, view_layer: Any) -> bool:
     """A box that only holds fog does not."""
-    if thing.hide_render or not thing.visible_camera:
+    if thing.hide_render or not thing.visible_camera or is_holdout(thing, view_layer):
         return False
-    trees = [slot.material and slot.material.node_tree for slot in thing.material_slots]
-    outputs = [tree and tree.get_output_node("CYCLES") for tree in trees]
-    return not outputs or any(not each or each.inputs["Surface"].is_linked for each in outputs)
+    return set(surface_shaders(thing)) != {None}

@@ -16,6 +16,7 @@ from ..transforms_files import reader_notes
 from .automatic_rig import resolved
 from .cycles_preferences import Preferences
 from .fingerprint import fingerprint
+from .holdouts import hide_holdouts
 from .lighting import add_studio_light, gives_light
 from .loading import evaluate_as_rendered
 from .passes import number_objects
@@ -72,12 +73,16 @@ def prepare_scene(
     scene, view_layer = context.scene, context.view_layer
     try:
         evaluate_as_rendered(scene, view_layer)
-        notes = _check_shading(context, settings, imported=source.lower().endswith(("gltf", "glb")))
+        imported = source.lower().endswith(("gltf", "glb"))
+        scene.cycles.use_denoising &= not imported  # which nobody chose
+        notes = _check_shading(context, settings, imported)
         settings = resolved(context, settings)
         plan = plan_views(context, settings, recorded, selection)
     except NerfLabError as error:
         raise NerfLabError(f"Cannot export {source}. {error}") from error
     notes += plan.notes + prepare_render(scene, view_layer, settings) + reader_notes(plan)
+    if not settings.holdouts:
+        notes += hide_holdouts(context.evaluated_depsgraph_get(), plan)
     if settings.subject_alone:
         hide_all_but(context.evaluated_depsgraph_get(), plan.subject)
     is_cycles = settings.engine == "cycles"

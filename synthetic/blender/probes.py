@@ -22,9 +22,7 @@ from ..sampling_bound import DepthRange
 from ..transforms_files import DEPTH, view_files
 from .cycles_preferences import Preferences
 from .image_files import read_image
-from .passes import capture
 from .prepared_scene import PreparedScene, prepare_scene
-from .render_settings import sample_count
 from .view_rendering import Renderer
 
 _DEPTH_VIEWS, _DEPTH_SIDE_PX = 12, 128
@@ -41,8 +39,7 @@ class Prober:
     def __init__(self, prepared: PreparedScene, scratch: Path, monitor: Monitor) -> None:
         self._prepared, self._scratch, self._monitor = prepared, scratch, monitor
         self._renderer = Renderer(prepared, monitor)
-        self._owner, self._setting = sample_count(prepared.context.scene)
-        self._samples = getattr(self._owner, self._setting)
+        self._samples = float(np.mean([self._renderer.samples(s) for s in prepared.plan.shots]))
 
     def depth_ranges(self) -> list[DepthRange]:
         """Of some training views, in scene units. Those that show no surface are left out."""
@@ -67,7 +64,7 @@ class Prober:
         Strips of views at their true resolution take as long, and compress as well, as the rest;
         shrunken views would not. A tiny render gives the part that does not grow with size.
         """
-        shots, samples = self._prepared.plan.shots, min(self._samples, MAX_AUTOMATIC_SAMPLES)
+        shots, samples = self._prepared.plan.shots, min(round(self._samples), MAX_AUTOMATIC_SAMPLES)
         blank = _cropped(shots[0], MIN_SIDE_PX, MIN_SIDE_PX, 0, 0)
         fixed = np.median([self._render(blank, samples) for _ in range(_BLANKS)], axis=0)
         extras, covered, began = [], [], time.monotonic()
@@ -86,13 +83,10 @@ class Prober:
     def _render(self, shot: Shot, samples: int) -> np.ndarray:
         """Seconds to render, seconds to write, and bytes written."""
         self._monitor.raise_if_stopped()
-        if getattr(self._owner, self._setting) != samples:
-            setattr(self._owner, self._setting, samples)
         began = time.perf_counter()
-        self._renderer.render(shot)
+        self._renderer.render(shot, samples)
         rendered = time.perf_counter()
-        capture(self._prepared.context.scene, self._scratch / "capture")
-        self._renderer.writer.write(self._scratch / "capture", self._scratch / shot.stem)
+        self._renderer.save(shot, self._scratch)
         files = view_files(self._scratch, shot, self._prepared.settings)
         size = sum(path.stat().st_size for path in files)
         return np.array([rendered - began, time.perf_counter() - rendered, size])

@@ -11,6 +11,8 @@ from .subject import SURFACE_TYPES, rendered_instances
 
 _FILTER_PX = 1.5
 _NOISE_THRESHOLD = 0.01
+_QUICK_DIVISOR = {False: 4, True: 8}  # by whether the views are denoised
+_FEWEST_SAMPLES = 4
 
 
 def prepare_render(scene: Any, view_layer: Any, settings: ExportSettings) -> list[str]:
@@ -48,6 +50,13 @@ def sample_count(scene: Any) -> tuple[Any, str]:
     if scene.render.engine == "CYCLES":
         return scene.cycles, "samples"
     return scene.eevee, "taa_render_samples"
+
+
+def view_samples(settings: ExportSettings, clean: int, split: str) -> int:
+    """`clean` is what `prepare_render` has set. Scores need clean test views."""
+    if settings.sampling != "quick" or settings.samples or split == "test":
+        return clean
+    return min(max(clean // _QUICK_DIVISOR[bool(settings.denoise)], _FEWEST_SAMPLES), clean)
 
 
 def describe_colour(scene: Any) -> dict[str, Any]:
@@ -132,6 +141,8 @@ def _use_cycles(scene: Any, settings: ExportSettings) -> list[str]:
     cycles.use_denoising = settings.denoise and _cycles.with_openimagedenoise
     if cycles.use_denoising:
         cycles.denoiser = "OPENIMAGEDENOISE"
+        if settings.denoiser == "fast":  # a tenth of the time of Blender's default, for 1 dB
+            cycles.denoising_quality = cycles.denoising_prefilter = "FAST"
     cycles.seed, cycles.use_animated_seed, cycles.time_limit = settings.seed, False, 0
     # Only the very first sample, which gives depth, goes through the pixel's centre.
     cycles.use_sample_subset, cycles.sample_offset = False, 0

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from ...backend.core.camera import Floats
 from ...backend.core.errors import NerfLabError
 from ...backend.core.spacing import some_of
 from ..export_settings import ExportSettings
-from .line_of_sight import Sight
+from .holdouts import is_holdout
+from .line_of_sight import SCATTER_INSTANCES, Sight
 
 # Text, curves, surfaces and metaballs reach the dependency graph as mesh instances.
 GEOMETRY_TYPES = {"MESH", "CURVES", "POINTCLOUD", "VOLUME", "GREASEPENCIL"}
@@ -85,27 +87,43 @@ def to_world(points: Floats, matrix_world: Any) -> Floats:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
-def visible_parts(depsgraph: Any, exact: bool = True) -> list[Part]:
+def visible_parts(depsgraph: Any, exact: bool = True, holdouts: bool = False) -> list[Part]:
     """Unless `exact`, and for instances, of which there may be very many, boxes stand in."""
-    parts = []
+    parts: list[Part] = []
+    boxed: dict[str, list[tuple[Floats, Any]]] = {}
+    is_left_out = cache(lambda each: not holdouts and is_holdout(each, depsgraph.view_layer))
+    boxes: dict[int, Floats | None] = {}
     for instance, owner in rendered_instances(depsgraph):
         thing = instance.object
         if thing.type not in GEOMETRY_TYPES or not (owner.visible_camera and thing.visible_camera):
             continue
         is_mesh = thing.type == "MESH" and owner.mode != "EDIT"  # which hides its vertices
-        if is_mesh and not thing.data.polygons:
+        if (key := thing.data.as_pointer()) not in boxes or not (is_mesh and instance.is_instance):
+            boxes[key] = None if is_mesh and not thing.data.polygons else np.array(thing.bound_box)
+        if (box := boxes[key]) is None or is_left_out(owner):
             continue
-        box = np.array(thing.bound_box)
-        scale = np.linalg.norm(np.array(instance.matrix_world)[:3, :3], axis=0)
-        thin, middle, long = np.sort(np.ptp(box, axis=0) * scale)
-        if not 0 < long < np.inf:
+        if instance.is_instance or not is_mesh:
+            boxed.setdefault(owner.name_full, []).append((box, instance.matrix_world.copy()))
             continue
-        by_vertex = exact and is_mesh and not instance.is_instance
-        points = to_world(vertex_positions(thing.data) if by_vertex else box, instance.matrix_world)
-        if is_mesh and not instance.is_instance:
-            points = np.concatenate([points, *_hair_points(thing)])
-        parts.append(Part(owner.name_full, points, thin, flat=thin < _FLAT * middle))
-    return parts
+        for part in _box_parts(owner.name_full, [(box, instance.matrix_world)]):
+            own = (
+                to_world(vertex_positions(thing.data), thing.matrix_world) if exact else part.points
+            )
+            parts.append(replace(part, points=np.concatenate([own, *_hair_points(thing)])))
+    return parts + [part for name, each in boxed.items() for part in _box_parts(name, each)]
+
+
+def _box_parts(owner: str, placed: list[tuple[Floats, Any]]) -> list[Part]:
+    """From boxes and their matrices. A scatter, such as grass, is one part."""
+    boxes = np.array([box for box, _ in placed])
+    matrices = np.array([matrix for _, matrix in placed])
+    scales = np.linalg.norm(matrices[:, :3, :3], axis=1)
+    thin, middle, long = np.sort(np.ptp(boxes, axis=1) * scales).T
+    points = boxes @ matrices[:, :3, :3].swapaxes(1, 2) + matrices[:, None, :3, 3]
+    real = np.flatnonzero((long > 0) & (long < np.inf))
+    if len(real) > SCATTER_INSTANCES:
+        return [Part(owner, points[real].reshape(-1, 3), thin[real].max(), flat=False)]
+    return [Part(owner, points[i], thin[i], flat=thin[i] < _FLAT * middle[i]) for i in real]
 
 
 def _hair_points(thing: Any) -> Iterator[Floats]:

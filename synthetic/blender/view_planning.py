@@ -39,7 +39,10 @@ def plan_views(
 ) -> Plan:
     """A dataset's `recorded` views stand in for the rig, and its `selection` for the scene's."""
     settings, depsgraph = resolved(context, settings), context.evaluated_depsgraph_get()
-    parts = _parts_over_time(context) if settings.time else visible_parts(depsgraph)
+    if settings.time:
+        parts = _parts_over_time(context, settings.holdouts)
+    else:
+        parts = visible_parts(depsgraph, holdouts=settings.holdouts)
     subject = find_subject(context, settings, parts, selection)
     notes = _backdrop_notes(subject, settings)
     if recorded:
@@ -68,13 +71,13 @@ def plan_views(
     return plan
 
 
-def _parts_over_time(context: Any) -> list[Part]:
+def _parts_over_time(context: Any, holdouts: bool) -> list[Part]:
     with scratch_scene(context) as (scene, layer):
         frames = np.linspace(scene.frame_start, scene.frame_end, _MOST_FRAMES_MEASURED)
         parts = []
         for frame in np.unique(frames.round()):
             go_to_frame(scene, frame)
-            parts += visible_parts(layer.depsgraph, exact=False)
+            parts += visible_parts(layer.depsgraph, exact=False, holdouts=holdouts)
         return parts
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,14 @@ def write_world(world: Any, dataset: Path, view_width_px: int) -> None:
     bpy.data.scenes.remove(scene)
 
 
+@lru_cache(maxsize=1)
+def _panorama(path: Path, version: int) -> Floats:
+    return read_image(path)[0]
+
+
 def world_seen_by(camera: Camera, path: Path) -> Floats:
     """(H, W, 3) in the working space, rows top-down."""
-    panorama = read_image(path)[0]
+    panorama = _panorama(path, path.stat().st_mtime_ns)
     height, width, _ = panorama.shape
     pixels = camera.pixel_centres()
     near, far = (camera.unproject(pixels, np.full(1, depth)) for depth in (0.0, 1.0))

@@ -23,9 +23,9 @@ def estimate(activity: Activity) -> Steps:
     return str(headline)
 
 
-def export(activity: Activity) -> Steps:
+def export(activity: Activity, settings: ExportSettings | None = None) -> Steps:
     out = next_vacant(output_folder(activity.scene), "dataset")
-    return (yield from _export(activity, out, export_settings(activity.scene)))
+    return (yield from _export(activity, out, settings or export_settings(activity.scene)))
 
 
 def resume_export(activity: Activity) -> Steps:

@@ -55,7 +55,7 @@ def save_scene(name: str, path: str | Path, monitor: Monitor = SILENT) -> dict[s
     scene = bpy.context.scene
     scene.render.engine, scene.view_settings.view_transform = "CYCLES", "Standard"
     scene.cycles.samples, scene.cycles.diffuse_bounces = 32, 2
-    scene.cycles.caustics_reflective = False
+    scene.cycles.caustics_reflective = scene.cycles.use_denoising = False
     scene.camera = add_camera(scene, 0.1, 100)
     scene.camera.name, scene.camera.data.lens = "Camera", 110
     scene.camera.matrix_world = Matrix(look_at(np.array([2, -4, 2.4]), np.array([0, 0, 0.5])))
