@@ -20,9 +20,10 @@ RIGS = {
     "animation": "Every Nth frame of the scene's animated camera",
     "cameras": "The scene's own camera objects, all as training views",
     "file": "The poses of an existing transforms file",
-    "auto": "Hemisphere, front or viewpoint, by what the scene's camera sees",
+    "auto": "Hemisphere, around, front or viewpoint, by what the scene's camera sees",
     "front": "Around a subject, on the open side of its backdrop, and near the scene's camera",
     "viewpoint": "Near the scene's camera, and throughout the space that it stands in",
+    "around": "Evenly spread above the subject, and close on it from near the scene's camera",
 }
 # The rigs that circle the subject, with their lowest and highest elevation in degrees.
 ELEVATIONS_DEG = {
@@ -31,6 +32,7 @@ ELEVATIONS_DEG = {
     "band": (10.0, 60.0),
     "orbit": (30.0, 30.0),
     "spiral": (5.0, 70.0),
+    "around": (5.0, 90.0),
 }
 # Cycles' backends and their titles, in the order in which they are tried.
 GPU_BACKENDS = {

@@ -74,7 +74,10 @@ class NERFLAB_PT_export(_Step, bpy.types.Panel):
         if state.show_plan and overlay.sketch.problem:
             paragraph(layout, overlay.sketch.problem, "ERROR")
         if state.show_plan and state.export.rig == "auto" and (rig := overlay.sketch.rig):
-            paragraph(layout, f"Auto chose {rig.title()}. {RIGS[rig]}.", "OUTLINER_OB_CAMERA")
+            chosen = f"Auto chose {rig.title()}. {RIGS[rig]}."
+            if rig == "hemisphere" and state.export.sampling == "auto" and context.scene.camera:
+                chosen += " Make a NeRF moves some views close to the scene's camera."
+            paragraph(layout, chosen, "OUTLINER_OB_CAMERA")
         draw_settings(layout, ExportSettings, state.export, _MAIN_EXPORT_SETTINGS)
         button(layout, background.Estimate, "TIME")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.core.camera import Floats, look_at
+from ...backend.core.camera import Camera, Floats, look_at
 from ...backend.core.errors import NerfLabError
 from ...backend.core.spacing import farthest_first, lattice
 from ..export_settings import ExportSettings
@@ -22,6 +22,7 @@ _FRONT_ELEVATIONS_DEG = (5.0, 65.0)
 _DIRECTIONS_TRIED = 400
 _NEAR_CAMERA_SHARE = 0.3  # of a rig's views
 _NEAR_CAMERA_REACH = 0.2  # of the distance to what the camera sees
+CLOSE_UP_SHARE, _CLOSE_UP_ZOOM = 0.4, 1.1
 _TRIES = 12
 _TOO_NEAR = 0.35  # of that distance
 
@@ -61,6 +62,9 @@ def _with_rig(context: Any, settings: ExportSettings) -> ExportSettings:
         low, place, high = points.min(0)[:2], sight.camera.position[:2], points.max(0)[:2]
         if sight.running_out_of_frame() and ((low < place) & (place < high)).all():
             return replace(settings, rig="viewpoint")  # it stands in a landscape
+    # Other tools expect an even spread and one lens, but a field is judged from the scene's camera.
+    if settings.sampling == "quick" and not settings.fov_deg and sight.frames(points).any():
+        usual = replace(usual, rig="around")
     way = sight.camera.position - (points.min(0) + points.max(0)) / 2
     lowest_deg = math.degrees(math.atan2(way[2], np.hypot(*way[:2]))) - _BELOW_THE_CAMERA_DEG
     if lowest_deg < -_BELOW_THE_CAMERA_DEG and sight.frames(points).any():
@@ -102,6 +106,26 @@ def viewpoint_poses(sight: Sight, counts: Mapping[str, int], seed: int) -> Poses
     return poses
 
 
+def close_ups(
+    sight: Sight, points: Floats, lens: Camera, count: int, rng: np.random.Generator
+) -> list[Camera]:
+    """From near the scene's camera, zoomed in on as much of `points` as it shows."""
+    camera = sight.camera
+    pixels, depths = camera.project(points[(points - camera.position) @ camera.forward > 0])
+    pixels = pixels.clip(0, [camera.width, camera.height])
+    if not len(pixels) or not np.ptp(pixels, axis=0).all():
+        raise NerfLabError("The scene's camera does not face the subject. Choose another rig.")
+    low, high, depth = pixels.min(0), pixels.max(0), np.median(depths)
+    focal = _CLOSE_UP_ZOOM * camera.fx * min([lens.width, lens.height] / (high - low))
+    views = []
+    for _ in range(count):
+        pixel = (low + high) / 2 + (high - low) * rng.uniform(-0.05, 0.05, 2)
+        target = camera.unproject(pixel[None], np.full(1, depth))[0]
+        pose = look_at(_place_near_camera(sight, depth, rng), target)
+        views.append(replace(lens, fx=float(focal), fy=float(focal), camera_to_world=pose))
+    return views
+
+
 def _typical_distance(sight: Sight) -> float:
     for hits in (sight.in_frame, sight.around):
         if distances := [hit.distance for hit in hits if hit.owner]:
@@ -123,10 +147,14 @@ def _seen_point(sight: Sight, rng: np.random.Generator, in_frame: bool) -> Float
     )
 
 
+def _place_near_camera(sight: Sight, distance: float, rng: np.random.Generator) -> Floats:
+    way, share, most = rng.normal(size=3), rng.uniform(0.2, 0.6), _NEAR_CAMERA_REACH * distance
+    return _step_from_camera(sight, way / np.linalg.norm(way), share, most / 0.6)
+
+
 def _near_camera(sight: Sight, rng: np.random.Generator) -> Floats:
-    way, typical = rng.normal(size=3), _typical_distance(sight)
-    share, most = rng.uniform(0.2, 0.6), _NEAR_CAMERA_REACH * typical / 0.6
-    place = _step_from_camera(sight, way / np.linalg.norm(way), share, most)
+    typical = _typical_distance(sight)
+    place = _place_near_camera(sight, typical, rng)
     middle = sight.camera.position + sight.camera.forward * typical
     return look_at(place, (middle + _seen_point(sight, rng, in_frame=True)) / 2)
 

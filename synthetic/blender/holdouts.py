@@ -43,6 +43,6 @@ def hide_holdouts(depsgraph: Any, plan: Plan) -> list[str]:
         if not (thing.is_shadow_catcher and top <= floor):
             hidden.append(thing)
     for thing in hidden:
-        thing.visible_camera = False
+        thing.visible_camera = thing.is_shadow_catcher = False
     names = ", ".join(sorted(thing.name for thing in hidden))
     return [f"Hidden, since they would cut holes in the subject: {names}."] if hidden else []

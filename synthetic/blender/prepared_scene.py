@@ -80,7 +80,9 @@ def prepare_scene(
         plan = plan_views(context, settings, recorded, selection)
     except NerfLabError as error:
         raise NerfLabError(f"Cannot export {source}. {error}") from error
-    notes += plan.notes + prepare_render(scene, view_layer, settings) + reader_notes(plan)
+    notes += plan.notes + prepare_render(scene, view_layer, settings)
+    if settings.sampling == "clean":  # a quick export is not meant for other tools
+        notes += reader_notes(plan)
     if not settings.holdouts:
         notes += hide_holdouts(context.evaluated_depsgraph_get(), plan)
     if settings.subject_alone:

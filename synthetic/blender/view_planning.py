@@ -17,7 +17,7 @@ from ...backend.core.readers import read_cameras, read_dataset
 from .. import rigs
 from ..export_settings import ELEVATIONS_DEG, MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, ExportSettings
 from ..plan import Plan, Shot, coinciding, has_renderable_size
-from .automatic_rig import front_poses, resolved, viewpoint_poses
+from .automatic_rig import CLOSE_UP_SHARE, close_ups, front_poses, resolved, viewpoint_poses
 from .cameras import read_camera, rigid_pose
 from .interior import interior_poses
 from .line_of_sight import Sight
@@ -53,6 +53,8 @@ def plan_views(
         shots = _animated_camera(context, settings, notes)
     elif settings.rig == "file":
         shots = _listed_cameras(settings, notes)
+    elif settings.rig == "around":
+        shots = _with_close_ups(context.scene, depsgraph, subject, parts, settings)
     else:
         shots = _placed_cameras(context.scene, depsgraph, subject, settings)
     shots = _without_repeats_of_training(shots, subject.radius, notes)
@@ -100,8 +102,7 @@ def _placed_cameras(
     if rig == "interior":
         poses = interior_poses(depsgraph, subject.bounds, counts, seed)
     elif settings.follows_camera:
-        if not (sight := Sight.of(scene, depsgraph)):
-            raise NerfLabError(f"The {rig} rig follows the scene's camera. Add a perspective one.")
+        sight = _sight(scene, depsgraph, rig)
         distance = settings.distance or rigs.framing_distance(subject.radius, lens)
         if rig == "front":
             poses = front_poses(sight, subject, distance, counts, seed)
@@ -127,6 +128,26 @@ def _placed_cameras(
         for split in SPLITS
         for index, pose in enumerate(poses[split])
     ]
+
+
+def _with_close_ups(
+    scene: Any, depsgraph: Any, subject: Subject, parts: list[Part], settings: ExportSettings
+) -> list[Shot]:
+    close = {split: int(CLOSE_UP_SHARE * count) for split, count in settings.view_counts.items()}
+    spread: dict[str, Any] = {f"{s}_views": n - close[s] for s, n in settings.view_counts.items()}
+    shots = _placed_cameras(scene, depsgraph, subject, replace(settings, **spread))
+    sight, lens = _sight(scene, depsgraph, settings.rig), shots[0].camera
+    points = np.concatenate([part.points for part in parts if part.owner in subject.names])
+    for split, count in close.items():
+        cameras = close_ups(sight, points, lens, count, rigs.split_rng(settings.seed, split))
+        shots += [Shot(split, *each) for each in enumerate(cameras, spread[f"{split}_views"])]
+    return sorted(shots, key=lambda shot: SPLITS.index(shot.split))
+
+
+def _sight(scene: Any, depsgraph: Any, rig: str) -> Sight:
+    if not (sight := Sight.of(scene, depsgraph)):
+        raise NerfLabError(f"The {rig} rig follows the scene's camera. Add a perspective one.")
+    return sight
 
 
 def _scene_cameras(scene: Any, depsgraph: Any, settings: ExportSettings) -> list[Shot]:

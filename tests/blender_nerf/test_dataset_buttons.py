@@ -1,6 +1,7 @@
 """Estimate, Check Dataset, Light Field and Improve."""
 
 import json
+import re
 from pathlib import Path
 
 import bpy
@@ -9,6 +10,7 @@ import pytest
 from mathutils import Matrix
 from nerflab.backend.core.run import Run
 from nerflab.blender_nerf.operators.activity import Activity
+from nerflab.synthetic.record import read_record
 
 ops = bpy.ops.nerflab
 
@@ -69,3 +71,14 @@ def test_improve_refuses_a_dataset_that_was_not_exported_here(trained):
     Path(trained.dataset_path, "nerflab/export.json").unlink()
     with pytest.raises(RuntimeError, match="did not export it"):
         ops.improve()
+
+
+def test_make_a_nerf_says_how_long_it_will_take_and_samples_quickly(quick_scene, tmp_path):
+    state = quick_scene.nerflab
+    state.train.use_steps, state.train.quality = False, "best"
+    bpy.ops.nerflab.expected_time()
+    minutes = re.search(r"will take about ([\d.]+) min", Activity.latest.message)
+    assert 5 < float(minutes[1]) < 7 and not (tmp_path / "out").exists()
+    state.train.steps = 5
+    bpy.ops.nerflab.run_all()
+    assert read_record(Path(state.dataset_path)).settings["sampling"] == "quick"

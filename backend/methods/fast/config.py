@@ -16,7 +16,7 @@ from ...training.training_images import SAMPLER_TILE_BYTES
 # Shares of what the training images leave. The rest is for the validation views.
 _ROW_BYTES, _ROWS_SHARE = 150, 0.55
 _BRICK_BYTES, _INDEX_SHARE = 12, 0.1
-_RAY_BYTES, _BATCH_SHARE = 6000, 0.25
+_RAY_BYTES, _SAMPLE_BYTES, _BATCH_SHARE = 3920, 32, 0.25
 _HULL_CELL_BYTES, _HULL_SHARE = 24, 0.6  # freed before the others are needed
 
 
@@ -52,6 +52,7 @@ class Config:
     max_epochs: float = 20.0  # any more, and the field fits the noise of the training images
     least_useful_rays: float = 4e6
     batch: int = TYPICAL_BATCH  # at 20 million rays in all; it grows with their square root
+    ray_samples: int = 65  # later ones are composited but not trained. Odd, for the cache's sets
     round_steps: int = 24
     error_floor: float = 3e-5
     error_memory: float = 1.5  # how many rays a tile's earlier error counts for
@@ -106,8 +107,23 @@ class Config:
         )
 
     def for_volumes(self) -> Config:
-        """Smoke and fur stop light all along a ray, and in front of the surface that has depth."""
-        return replace(self, spread_weight=0.0, depth_weight=0.0, behind_weight=0.0)
+        """Smoke, fur and veils stop a little light in many cells, and far from any surface.
+
+        Too thin to be sampled, they would break up into specks.
+        """
+        return replace(
+            self,
+            faintest=-5.5,
+            prune_density=-5.0,
+            faint_density=-5.0,
+            start_density=-3.5,
+            density_rate=0.07,
+            ray_samples=193,
+            rays_per_row=3.0,
+            spread_weight=0.0,
+            depth_weight=0.0,
+            behind_weight=0.0,
+        )
 
     def for_whole_scenes(self) -> Config:
         """With no silhouettes to carve by, all starts as a thin fog that must be made to clear."""
@@ -138,12 +154,12 @@ class MemoryBudget:
     hull_cells: float
 
     @classmethod
-    def beside(cls, device: Device, tiles: int) -> MemoryBudget:
+    def beside(cls, device: Device, tiles: int, config: Config) -> MemoryBudget:
         """When the training images' `tiles` are on the device, and their sampler is not yet."""
         free = max(gpu_memory.free_bytes(device.place) - tiles * SAMPLER_TILE_BYTES, 1)
         return cls(
             free * _ROWS_SHARE / _ROW_BYTES,
             free * _INDEX_SHARE / _BRICK_BYTES,
-            free * _BATCH_SHARE / _RAY_BYTES,
+            free * _BATCH_SHARE / (_RAY_BYTES + _SAMPLE_BYTES * config.ray_samples),
             free * _HULL_SHARE / _HULL_CELL_BYTES,
         )

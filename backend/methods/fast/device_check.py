@@ -9,13 +9,14 @@ from ...compute.jit import BRICK
 from ...compute.launch import Device
 from ...core.errors import NerfLabError
 from ...training.hull.grid_placement import Placement
+from .config import Config
 from .field import Marching
 from .frame_renderer import blank_traces
 from .grid import SparseGrid
 from .kernels import layout as at
 from .kernels.backpropagation import backpropagate
 from .kernels.marching import march
-from .train_step import SAMPLE_CAPACITY, blank_gradient
+from .train_step import blank_gradient
 
 TOLERANCE = 2e-3  # of a result's norm; a sample on a cell's wall may fall on either side
 
@@ -54,7 +55,7 @@ def trace(grid: SparseGrid, rays: Tensor, uniforms: Tensor, grads: Tensor) -> di
     """Marches `rays`, and backpropagates `grads` in their features. Results are on the host."""
     device, arrays = grid.device, grid.arrays
     rays, uniforms, grads = (tensor.to(device.place) for tensor in (rays, uniforms, grads))
-    traces = blank_traces(device, len(rays), SAMPLE_CAPACITY)
+    traces = blank_traces(device, len(rays), Config.ray_samples)
     device.run(march, len(rays), arrays, rays, uniforms, traces)
     fine, coarse = blank_gradient(device, arrays.fine), blank_gradient(device, arrays.coarse)
     owned = torch.tensor([0, len(arrays.fine), 0, len(arrays.coarse)], device=device.place).int()

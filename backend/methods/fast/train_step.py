@@ -26,8 +26,6 @@ from .kernels.rmsprop import update_line
 from .kernels.shading import compute_loss, encode, encode_backward
 from .ray_sampler import RaySampler
 
-# Samples past this many on a ray are composited but not trained. Odd, to spread over cache sets.
-SAMPLE_CAPACITY = 65
 _RAY_OVERHEAD_SAMPLES = 14  # what a ray costs apart from its samples
 _EVERY_ROW = 2**31 - 1
 
@@ -60,7 +58,7 @@ class TrainStep:
         uniforms[at.DEPTH_FIT], uniforms[at.BEHIND_WEIGHT] = config.depth_fit, config.behind_weight
         uniforms[at.DEPTH_WEIGHT] = config.depth_weight
 
-        self.traces = traces = blank_traces(device, batch, SAMPLE_CAPACITY)
+        self.traces = traces = blank_traces(device, batch, config.ray_samples)
         self._inputs, self._input_grads = (device.zeros(batch, at.DECODER_INPUTS) for _ in "ab")
         self._outputs, self._output_grads = (device.zeros(batch, at.DECODER_OUTPUTS) for _ in "ab")
         grads = device.zeros(batch, at.FEATURES)

@@ -58,7 +58,7 @@ class FastTrainer:
         config = config.for_volumes() if images.shows_volumes else config
         self._device, self._images, self._budget, self._config = device, images, budget, config
         self._rays_per_second = device.typical_rays_per_second * device.threads
-        self._memory = MemoryBudget.beside(device, len(images.places))
+        self._memory = MemoryBudget.beside(device, len(images.places), config)
         slack_rad = config.pose_slack_rad * (refine_poses and any(images.are_free))
         self._field = resumed or self._first_field(Hull(device, images, slack_rad), seed)
         self._settled_rays: float = budget.earlier_rays

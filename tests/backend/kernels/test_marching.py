@@ -15,6 +15,7 @@ from nerflab.backend.methods.classic.volume_rendering import (
     spread_of,
     weights_from_density,
 )
+from nerflab.backend.methods.fast.config import Config
 from nerflab.backend.methods.fast.device_check import random_grid, random_rays, trace
 from nerflab.backend.methods.fast.field import Marching
 from nerflab.backend.methods.fast.frame_renderer import blank_traces
@@ -23,7 +24,7 @@ from nerflab.backend.methods.fast.kernels import layout as at
 from nerflab.backend.methods.fast.kernels.backpropagation import backpropagate
 from nerflab.backend.methods.fast.kernels.marching import MAX_LOG_DENSITY, march
 from nerflab.backend.methods.fast.kernels.pose_gradients import pose_backward
-from nerflab.backend.methods.fast.train_step import SAMPLE_CAPACITY, blank_gradient
+from nerflab.backend.methods.fast.train_step import blank_gradient
 from nerflab.backend.training.hull.grid_placement import Placement
 
 CPU = Device(threads=2)
@@ -115,7 +116,7 @@ def test_values_and_gradients_match_pytorch(seed, opaque):
 
 
 def backward_by_owners(grid, rays, uniforms, grads, cuts):
-    traces = blank_traces(CPU, len(rays), SAMPLE_CAPACITY)
+    traces = blank_traces(CPU, len(rays), Config.ray_samples)
     CPU.run(march, len(rays), grid.arrays, rays, uniforms, traces)
     gradients = [blank_gradient(CPU, rows) for rows in (grid.arrays.fine, grid.arrays.coarse)]
     launches = []

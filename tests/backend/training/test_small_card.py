@@ -24,7 +24,7 @@ from nerflab.backend.imaging.metrics import on_white, psnr
 from nerflab.backend.methods import device_choice
 from nerflab.backend.methods.classic.classic_trainer import prepare_classic
 from nerflab.backend.methods.device_choice import _checked_gpu, choose_device
-from nerflab.backend.methods.fast.config import MemoryBudget
+from nerflab.backend.methods.fast.config import Config, MemoryBudget
 from nerflab.backend.methods.fast.warmup import compile_kernels
 from nerflab.backend.methods.lightfield.refocusing import fourier_slices, shift_and_add
 from nerflab.backend.methods.registry import open_image_based, open_method
@@ -163,7 +163,7 @@ def test_what_real_cards_are_given(monkeypatch, free_gb, limit_gb, pixels, rows,
         monkeypatch.setattr(torch.cuda, name, lambda: taken)
     kept = min(affordable_pixels(card, with_depth=True), 200e6)
     taken = kept / 16 * 141
-    allowance = MemoryBudget.beside(card, kept / 16)
+    allowance = MemoryBudget.beside(card, kept / 16, Config())
     for given, least in ((kept, pixels), (allowance.rows, rows), (allowance.batch, batch)):
         assert least <= given < (np.inf if free_gb == 11 else 2 * least)
 

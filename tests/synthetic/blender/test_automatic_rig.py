@@ -131,3 +131,27 @@ def test_particle_hair_counts_in_the_bounds(scene):
     np.testing.assert_allclose(
         planned(rig="sphere")[0].bounds, [[7, -3, -3], [13, 3, 3]], atol=0.05
     )
+
+
+def test_scattered_instances_change_neither_the_rig_nor_its_cameras(scene):
+    add_sweep()
+    aim(scene, (1, -8, 1))
+    _, bare = planned(**SMALL)
+    scatter = add("grid", x_subdivisions=40, y_subdivisions=40, size=0.5, location=(0, 0, 0))
+    add("cone", radius1=0.01, depth=0.02).parent, scatter.instance_type = scatter, "VERTS"
+    plan, crowded = planned(**SMALL)
+    assert plan.rig == "front"
+    np.testing.assert_allclose(crowded, bare, atol=1e-3)
+
+
+def test_for_a_field_some_views_stand_near_the_camera_and_are_filled_by_the_subject(scene):
+    aim(scene, (3, -30, 8))
+    assert planned(**SMALL)[0].rig == "hemisphere"
+    plan, places = planned(**SMALL | {"train_views": 20}, sampling="quick")
+    assert plan.rig == "around" and len({shot.stem for shot in plan.shots}) == 22
+    away = np.linalg.norm(places - scene.camera.location, axis=1)
+    close = [plan.shots[index].camera for index in np.flatnonzero(away < 7)]
+    assert len(close) == 8 and away.min() > 1
+    corners = np.array([vertex.co for vertex in bpy.data.objects["Cube"].data.vertices])
+    for camera in close:
+        assert 0.8 < np.ptp(camera.project(corners)[0], axis=0).max() / camera.width < 1.5
