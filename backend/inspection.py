@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .core.camera import Camera
+from .core.camera import PERSPECTIVE, Camera
 from .core.dataset import Dataset, View
 from .imaging.plots import new_figure, save_figure
 
@@ -61,6 +61,7 @@ def _view_record(view: View) -> dict[str, Any]:
         "depth": view.depth_path and str(view.depth_path),
         "mask": view.mask_path and str(view.mask_path),
         "time": view.time,
+        "orientation": view.orientation,
     }
 
 
@@ -72,7 +73,8 @@ def _summary(dataset: Dataset) -> list[str]:
     views = _all_views(dataset)
     cameras = [view.camera for view in views]
     sizes = sorted({f"{camera.width}x{camera.height}" for camera in cameras})
-    fov_x_deg = [np.degrees(2 * np.arctan(camera.width / 2 / camera.fx)) for camera in cameras]
+    fov_x_deg = [np.degrees(_fov_x_rad(camera)) for camera in cameras]
+    projections = sorted({camera.projection for camera in cameras})
     positions = np.array([camera.position for camera in cameras])
     extent = [f"{axis} {_span(values)}" for axis, values in zip("XYZ", positions.T, strict=True)]
     return [
@@ -80,11 +82,17 @@ def _summary(dataset: Dataset) -> list[str]:
         f"Size: {', '.join(sizes) if len(sizes) <= 4 else f'{len(sizes)} different sizes'}",
         f"Focal length: {_span([camera.fx for camera in cameras])} px, "
         f"{_span(fov_x_deg)} degrees across",
+        *([f"Projection: {', '.join(projections)}"] if projections != [PERSPECTIVE] else []),
         f"Lens distortion: {_share(any(camera.distortion) for camera in cameras)}",
         f"Depth: {_share(view.depth_path is not None for view in views)}",
         f"Masks: {_share(view.mask_path is not None for view in views)}",
         f"Camera positions: {', '.join(extent)}",
     ]
+
+
+def _fov_x_rad(camera: Camera) -> float:
+    half = camera.width / 2 / camera.fx
+    return 2 * float(half if camera.is_angular else np.arctan(half))
 
 
 def _span(values: Sequence[float]) -> str:

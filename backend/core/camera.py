@@ -5,22 +5,38 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import NerfLabError
+
 Floats = NDArray[np.floating[Any]]
 
 NO_DISTORTION = (0.0, 0.0, 0.0, 0.0, 0.0)
-DISTORTION_NAMES = ("k1", "k2", "p1", "p2", "k3")
-UNDISTORT_ITERATIONS = 12
+# OpenCV's usual five; further radial terms; the radial divisor; the thin prism; and 1 if the
+# tangential and prism terms act on the result of the radial ones. Most lenses list only five.
+DISTORTION_NAMES = (
+    "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "d1", "d2", "d3", "s1", "s2", "s3", "s4",
+    "chained",
+)  # fmt: skip
+PROJECTIONS = PERSPECTIVE, FISHEYE, EQUIRECTANGULAR = "perspective", "fisheye", "equirectangular"
+UNDISTORT_ITERATIONS = 16
 FLIP_Y_AND_Z = np.array([1.0, -1.0, -1.0])  # to and from the axes of OpenCV and COLMAP
+
+_CUBE_TURNS = np.pi / 2 * np.array([[0, 0], [0, 1], [0, -1], [0, 2], [1, 0], [-1, 0]])
+_LEAST_SLOPE, _LEAST_STRIDE = np.float32(0.02), np.float32(0.05)
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Looks down -Z with +Y up. If orthographic, `fx` and `fy` are pixels per scene unit."""
+    """Looks down -Z with +Y up. If orthographic, `fx` and `fy` are pixels per scene unit.
+
+    If it `is_angular`, they are pixels per radian, and its depth is the distance along the ray,
+    since it may see sideways and behind itself. Any other camera's depth is planar z.
+    """
 
     width: int
     height: int
@@ -29,8 +45,23 @@ class Camera:
     cx: float
     cy: float
     camera_to_world: Floats  # (4, 4), a rotation and a translation
-    distortion: tuple[float, ...] = NO_DISTORTION  # OpenCV's, as in DISTORTION_NAMES
+    distortion: tuple[float, ...] = NO_DISTORTION  # the first of DISTORTION_NAMES
     orthographic: bool = False
+    projection: str = PERSPECTIVE  # a fisheye is equidistant, before its distortion
+
+    @property
+    def is_angular(self) -> bool:
+        return self.projection != PERSPECTIVE
+
+    @property
+    def lens(self) -> tuple[float, ...]:
+        """A value for each of DISTORTION_NAMES."""
+        return (*self.distortion, *[0.0] * (len(DISTORTION_NAMES) - len(self.distortion)))
+
+    @property
+    def lens_limit(self) -> float:
+        """The squared radius on the image plane at which the distortion folds back."""
+        return _fold(self.lens, np.pi if self.is_angular else 20.0)
 
     @property
     def position(self) -> Floats:
@@ -73,7 +104,39 @@ class Camera:
         return replace(self, camera_to_world=pose)
 
     def undistorted(self) -> Camera:
-        return replace(self, distortion=NO_DISTORTION)
+        """A pinhole camera. Of an angular one, it shows only the middle 90 degrees or less."""
+        if not self.is_angular:
+            return replace(self, distortion=NO_DISTORTION)
+        focal_px = max(self.fx, self.width / 2, self.height / 2)
+        centre = self.width / 2, self.height / 2
+        return Camera(self.width, self.height, focal_px, focal_px, *centre, self.camera_to_world)
+
+    def pinholes(self) -> list[Camera]:
+        """Pinhole cameras that together show about what this one does."""
+        if not self.is_angular:
+            return [self.undistorted()]
+        half = max(round(self.fx), 1)
+        front = Camera(2 * half, 2 * half, half, half, half, half, self.camera_to_world)
+        faces = [front.moved(np.r_[self.rotation[:, :2] @ turn, 0, 0, 0]) for turn in _CUBE_TURNS]
+        pixels = self.project(self.position + np.array([face.forward for face in faces]))[0]
+        shown = (np.abs(pixels / [self.width, self.height] - 0.5) < 0.51).all(axis=1)
+        shown[0], shown[3] = True, self.projection == EQUIRECTANGULAR
+        return [face for face, is_shown in zip(faces, shown, strict=True) if is_shown]
+
+    def require_perspective(self, user: str) -> None:
+        if self.is_angular:
+            raise NerfLabError(
+                f"{user} cannot use {self.projection} cameras. Use a trained method, or resample "
+                "the images to pinhole cameras."
+            )
+
+    def is_close(self, other: Camera, tolerance: float = 1e-5) -> bool:
+        ours, theirs = (
+            [c.width, c.height, c.fx, c.fy, c.cx, c.cy, *c.lens, *c.camera_to_world.flat]
+            for c in (self, other)
+        )
+        same_kind = (self.projection, self.orthographic) == (other.projection, other.orthographic)
+        return same_kind and np.allclose(ours, theirs, atol=tolerance)
 
     def corners(self, depth: float = 1.0) -> Floats:
         """(4, 3): those of the image, in order around it, as points of the world."""
@@ -85,39 +148,68 @@ class Camera:
         return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1) + 0.5
 
     def project(self, points: Floats) -> tuple[Floats, Floats]:
-        """World points (..., 3) to pixels (..., 2) and planar depth (...)."""
+        """World points (..., 3) to pixels (..., 2) and depth (...)."""
         local = (points - self.position) @ self.rotation
-        depth = -local[..., 2]
-        x, y = local[..., 0], -local[..., 1]
-        if not self.orthographic:
+        x, y, depth = local[..., 0], -local[..., 1], -local[..., 2]
+        if self.projection == FISHEYE:
+            radius = np.maximum(np.hypot(x, y), 1e-30)
+            angle = np.arctan2(radius, depth)
+            x, y = x / radius * angle, y / radius * angle
+        elif self.projection == EQUIRECTANGULAR:
+            x, y = np.arctan2(x, depth), np.arctan2(y, np.hypot(x, depth))
+        elif not self.orthographic:
             x, y = x / depth, y / depth
         if any(self.distortion):
-            radial, shift_x, shift_y = lens_terms(x, y, *self.distortion)
-            x, y = x * radial + shift_x, y * radial + shift_y
+            x, y, _, _ = distort(x, y, self.lens)
+        depth = np.linalg.norm(local, axis=-1) if self.is_angular else depth
         return np.stack([x * self.fx + self.cx, y * self.fy + self.cy], -1), depth
 
     def unproject(self, pixels: Floats, depth: Floats) -> Floats:
-        """Pixels (..., 2) at planar depth (...) to world points (..., 3)."""
-        x = seen_x = (pixels[..., 0] - self.cx) / self.fx
-        y = seen_y = (pixels[..., 1] - self.cy) / self.fy
-        for _ in range(UNDISTORT_ITERATIONS if any(self.distortion) else 0):
-            radial, shift_x, shift_y = lens_terms(x, y, *self.distortion)
-            x, y = (seen_x - shift_x) / radial, (seen_y - shift_y) / radial
+        """Pixels (..., 2) at depth (...) to world points (..., 3)."""
+        x, y = self.on_image_plane(pixels)
+        ahead: Any = 1
+        if self.projection == FISHEYE:
+            angle = np.hypot(x, y)
+            x, y, ahead = x * np.sinc(angle / np.pi), y * np.sinc(angle / np.pi), np.cos(angle)
+        elif self.projection == EQUIRECTANGULAR:
+            x, y, ahead = np.sin(x) * np.cos(y), np.sin(y), np.cos(x) * np.cos(y)
         if not self.orthographic:
             x, y = x * depth, y * depth
-        return np.stack(np.broadcast_arrays(x, -y, -depth), -1) @ self.rotation.T + self.position
+        local = np.stack(np.broadcast_arrays(x, -y, -ahead * depth), -1)
+        return local @ self.rotation.T + self.position
+
+    def on_image_plane(self, pixels: Floats) -> tuple[Floats, Floats]:
+        """Without distortion, in focal lengths from the principal point, with +Y down."""
+        x = seen_x = (pixels[..., 0] - self.cx) / self.fx
+        y = seen_y = (pixels[..., 1] - self.cy) / self.fy
+        if not any(self.distortion):
+            return x, y
+        lens, limit, error = self.lens, self.lens_limit, np.ones(1)
+        for iteration in range(UNDISTORT_ITERATIONS + 1):
+            shrink = np.sqrt(limit / np.maximum(x * x + y * y, limit))
+            x, y = x * shrink, y * shrink
+            if iteration == UNDISTORT_ITERATIONS or not (error > 1e-18).any():
+                break
+            x, y, error = undistort_step(x, y, seen_x, seen_y, lens)
+        return x, y
 
     def to_frame(self, file_path: str) -> dict[str, Any]:
         """As a transforms file lists it."""
+        zoom = np.pi if self.projection == EQUIRECTANGULAR else 1  # nerfstudio counts half turns
+        model = {FISHEYE: "OPENCV_FISHEYE", EQUIRECTANGULAR: "EQUIRECTANGULAR"}.get(self.projection)
         return {
             "file_path": file_path, "transform_matrix": self.camera_to_world.tolist(),
             "w": self.width, "h": self.height,
-            "fl_x": self.fx, "fl_y": self.fy, "cx": self.cx, "cy": self.cy,
-            **dict(zip(DISTORTION_NAMES, self.distortion, strict=True)),
+            "fl_x": self.fx * zoom, "fl_y": self.fy * zoom, "cx": self.cx, "cy": self.cy,
+            **dict(zip(DISTORTION_NAMES, self.distortion, strict=False)),
+            **({"camera_model": model} if model else {}),
         }  # fmt: skip
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "camera_to_world": self.camera_to_world.tolist()}
+        fields = {**vars(self), "camera_to_world": self.camera_to_world.tolist()}
+        if not self.is_angular:  # stored fingerprints and digests were made without it
+            del fields["projection"]
+        return fields
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Camera:
@@ -126,13 +218,46 @@ class Camera:
         return cls(**{**fields, "camera_to_world": pose, "distortion": distortion})
 
 
-def lens_terms(x: Any, y: Any, k1: Any, k2: Any, p1: Any, p2: Any, k3: Any) -> tuple[Any, Any, Any]:
-    """OpenCV's radial factor and tangential shifts. The kernels compile this too, in float32."""
-    r2, xy = x * x + y * y, x * y
-    radial = np.float32(1) + r2 * (k1 + r2 * (k2 + r2 * k3))
-    shift_x = p1 * (xy + xy) + p2 * (r2 + x * (x + x))
-    shift_y = p2 * (xy + xy) + p1 * (r2 + y * (y + y))
-    return radial, shift_x, shift_y
+def distort(x: Any, y: Any, lens: Any) -> tuple[Any, Any, Any, Any]:
+    """Where the lens puts a place on the image plane; its radial factor; and that factor's
+    derivative by the squared radius. The kernels compile this too, in float32."""
+    k1, k2, p1, p2, k3, k4, k5, k6, d1, d2, d3, s1, s2, s3, s4, chained = lens
+    one, r2 = np.float32(1), x * x + y * y
+    above, above_slope = k6, np.float32(0)
+    for term in (k5, k4, k3, k2, k1):
+        above, above_slope = above * r2 + term, above_slope * r2 + above
+    above, above_slope = above * r2 + one, above_slope * r2 + above
+    below = one + r2 * (d1 + r2 * (d2 + r2 * d3))
+    below_slope = d1 + r2 * (d2 + d2 + r2 * (d3 + d3 + d3))
+    radial = above / below
+    slope = (above_slope - radial * below_slope) / below
+    scale = one + chained * (radial - one)
+    a, b, r2 = x * scale, y * scale, r2 * scale * scale
+    shift_x = p1 * a * (b + b) + p2 * (r2 + a * (a + a)) + r2 * (s1 + r2 * s2)
+    shift_y = p2 * a * (b + b) + p1 * (r2 + b * (b + b)) + r2 * (s3 + r2 * s4)
+    return x * radial + shift_x, y * radial + shift_y, radial, slope
+
+
+def undistort_step(x: Any, y: Any, seen_x: Any, seen_y: Any, lens: Any) -> tuple[Any, Any, Any]:
+    """Newton's method on the radial terms: a better place, and the squared error of this one."""
+    now_x, now_y, radial, slope = distort(x, y, lens)
+    error_x, error_y, r2 = seen_x - now_x, seen_y - now_y, x * x + y * y
+    stretch = abs(radial + (r2 + r2) * slope - _LEAST_SLOPE) + _LEAST_SLOPE
+    outwards = (slope + slope) * (x * error_x + y * error_y) / stretch
+    step_x, step_y = (error_x - x * outwards) / radial, (error_y - y * outwards) / radial
+    # Near the fold the lens is almost flat, and a full step would leap past the answer.
+    stride = _LEAST_STRIDE + r2
+    damping = stride / (stride + step_x * step_x + step_y * step_y)
+    return x + step_x * damping, y + step_y * damping, error_x * error_x + error_y * error_y
+
+
+@lru_cache(maxsize=1024)
+def _fold(lens: tuple[float, ...], widest: float) -> float:
+    radii = np.geomspace(0.01, widest, 2000)
+    with np.errstate(all="ignore"):
+        _, _, radial, slope = distort(radii, 0 * radii, lens)
+        grows = (radial > 0) & (radial + 2 * radii**2 * slope > 0)
+    return float(widest if grows.all() else radii[max(grows.argmin() - 1, 0)]) ** 2
 
 
 def rotation_by(turn: Floats) -> Floats:

@@ -12,7 +12,7 @@ from functools import cache
 
 import numpy as np
 
-from ..core.camera import FLIP_Y_AND_Z, Camera, Floats
+from ..core.camera import EQUIRECTANGULAR, FLIP_Y_AND_Z, Camera, Floats
 from ..core.dataset import View
 from ..core.errors import NerfLabError
 from .photo_consistency import (
@@ -20,6 +20,7 @@ from .photo_consistency import (
     depth_share,
     matched_share,
     project,
+    small_camera,
     small_depth,
     small_picture,
 )
@@ -44,8 +45,7 @@ _FEWEST_TELLING_VIEWS = 4  # fewer may match by chance, or each face another wal
 
 def require_common_view(views: Sequence[View]) -> None:
     """Raises if the cameras look inverted, or see nothing in common."""
-    # Far outside the image, distortion folds points back into it.
-    cameras = [view.camera.undistorted().resized(SIDE_PX, SIDE_PX) for view in views]
+    cameras = [small_camera(view.camera) for view in views]
     if len(cameras) < 2 or _look_at_one_place(cameras):
         return
     pictures = cache(lambda index: small_picture(views[index]))
@@ -98,7 +98,8 @@ def _look_at_one_place(cameras: list[Camera]) -> bool:
     across = np.eye(3) - forward[:, :, None] * forward[:, None]
     parallel = np.linalg.eigvalsh(across.mean(0))[0] < 1e-3
     from_one_spot = np.ptp(positions, axis=0).max() <= 1e-4 * np.abs(positions).max()
-    if parallel or from_one_spot:
+    sees_everywhere = any(camera.projection == EQUIRECTANGULAR for camera in cameras)
+    if parallel or from_one_spot or sees_everywhere:
         return False
     place = np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, positions))
     seen = [project(cameras[index], place)[1] for index in _spread(len(cameras), _MOST_COMPARED)]

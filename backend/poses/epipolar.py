@@ -1,7 +1,8 @@
 """Two- and three-view geometry from the poses alone.
 
 Matrices use the axes of the literature (+Z forward, +Y down). Pixels are `ideal`: where a lens
-without distortion would have put them.
+without distortion would have put them. No pinhole can show all that a fisheye or a panorama does,
+so their pixels stay as they are seen, and only the functions of rays apply to them.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ _TINY = 1e-30
 
 
 def ideal_pixels(camera: Camera, pixels: Floats) -> Floats:
+    if camera.is_angular:
+        return pixels
     return camera.undistorted().project(camera.unproject(pixels, np.ones(pixels.shape[:-1])))[0]
 
 
@@ -37,6 +40,8 @@ def unit(vectors: Floats) -> Floats:
 
 def ray_directions(camera: Camera, pixels: Floats) -> Floats:
     """Unit vectors in the world."""
+    if camera.is_angular:
+        return unit(camera.unproject(pixels, np.ones(1)) - camera.position)
     to_world = np.linalg.inv(calibration(camera) @ world_to_camera(camera))
     return unit(homogeneous(pixels) @ to_world.T)
 
@@ -59,6 +64,13 @@ def epipolar_error_px(fundamental: Floats, first: Floats, second: Floats) -> Flo
     residual = np.abs((in_second * homogeneous(second)).sum(-1))
     slopes = np.linalg.norm([in_first[..., :2], in_second[..., :2]], axis=-1)
     return residual * (1 / (slopes + _TINY)).mean(0)
+
+
+def epipolar_error_rad(essential: Floats, first: Floats, second: Floats) -> Floats:
+    """The mean angle of two unit rays (n, 3) to each other's epipolar plane, by each matrix."""
+    in_second, in_first = first @ essential.swapaxes(-1, -2), second @ essential
+    residual = np.abs((in_second * second).sum(-1))
+    return residual * (1 / (np.linalg.norm([in_first, in_second], axis=-1) + _TINY)).mean(0)
 
 
 def triangulate(origins: Floats, directions: Floats) -> tuple[Floats, Floats]:

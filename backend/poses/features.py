@@ -13,7 +13,15 @@ from PIL import Image
 
 from ..core.camera import Camera, Floats
 from ..imaging.images import Bytes
-from .epipolar import epipolar_error_px, fundamental_matrix, ideal_pixels
+from .epipolar import (
+    epipolar_error_px,
+    epipolar_error_rad,
+    essential_matrix,
+    fundamental_matrix,
+    ideal_pixels,
+    ray_directions,
+    world_to_camera,
+)
 
 Indices = NDArray[np.intp]
 
@@ -28,6 +36,7 @@ _TWIN_CANDIDATES, _SAME_PLACE_GRAINS = 4, 3
 _DISTINCT_RATIO = 0.8
 _FEWEST_TO_FIT = 20  # any seven matches fit some fundamental matrix, and a few more by chance
 _PLAUSIBLE_RAD = np.radians(2)
+_RANSAC_ROUNDS, _RANSAC_SAMPLE = 200, 8
 
 
 @dataclass(frozen=True)
@@ -101,16 +110,40 @@ def match_features(cameras: tuple[Camera, Camera], first: Features, second: Feat
     """Those that fit some epipolar geometry or, if too few to tell, roughly the given one."""
     spots = _distinct_matches(first, second)
     pixels = first.pixels[spots[:, 0]], second.pixels[spots[:, 1]]
-    errors = epipolar_error_px(fundamental_matrix(*cameras), *pixels)
+    rays = None
+    if any(camera.is_angular for camera in cameras):
+        rays = [
+            ray_directions(camera, own) @ world_to_camera(camera).T
+            for camera, own in zip(cameras, pixels, strict=True)
+        ]
+        errors = cameras[0].fx * epipolar_error_rad(essential_matrix(*cameras), *rays)
+    else:
+        errors = epipolar_error_px(fundamental_matrix(*cameras), *pixels)
     if len(spots) >= _FEWEST_TO_FIT:
         tolerance = TOLERANCE_GRAINS * max(first.grain_px, second.grain_px)
         with suppress(cv2.error):  # how it answers some degenerate sets of points
-            _, inliers = cv2.findFundamentalMat(*pixels, cv2.USAC_DEFAULT, tolerance, 0.99, 200)
+            if rays:
+                inliers = _coherent_rays(rays[0], rays[1], tolerance / cameras[0].fx)
+            else:
+                inliers = cv2.findFundamentalMat(*pixels, cv2.USAC_DEFAULT, tolerance, 0.99, 200)[1]
             if np.count_nonzero(inliers) >= _FEWEST_TO_FIT:
                 kept = inliers.ravel() > 0
                 return Matches(spots[kept], errors[kept], coherent=True)
     kept = errors < _PLAUSIBLE_RAD * cameras[0].fx
     return Matches(spots[kept], errors[kept], coherent=False)
+
+
+def _coherent_rays(first: Floats, second: Floats, tolerance_rad: float) -> NDArray[Any]:
+    """RANSAC on the eight-point algorithm. OpenCV's takes only what lies on one image plane."""
+    equations = (second[:, :, None] * first[:, None]).reshape(-1, 9)
+
+    def inliers(rows: Floats) -> NDArray[np.bool_]:
+        solutions = np.linalg.eigh(rows.swapaxes(1, 2) @ rows)[1][..., 0].reshape(-1, 3, 3)
+        fits = epipolar_error_rad(solutions, first, second) < tolerance_rad
+        return np.asarray(fits[fits.sum(axis=1).argmax()])
+
+    drawn = np.random.default_rng(0).integers(len(first), size=(_RANSAC_ROUNDS, _RANSAC_SAMPLE))
+    return inliers(equations[None, inliers(equations[drawn])])
 
 
 def _distinct_matches(first: Features, second: Features) -> Indices:

@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.spatial import KDTree
 
+from ..core.camera import EQUIRECTANGULAR
 from ..core.dataset import View
 from ..core.monitor import Monitor
 
@@ -44,7 +45,9 @@ def find_neighbours(views: Sequence[View]) -> list[list[int]]:
         positions = np.array([views[index].camera.position for index in group])
         positions -= positions.mean(0)
         spread = np.sqrt(np.square(positions).sum(1).mean()) or 1.0
-        places = np.hstack([positions / spread, [views[i].camera.forward for i in group]])
+        cameras = [views[index].camera for index in group]
+        headings = [camera.forward * (camera.projection != EQUIRECTANGULAR) for camera in cameras]
+        places = np.hstack([positions / spread, headings])
         _, nearest = KDTree(places).query(places, range(1, min(_NEIGHBOURS + 1, len(group)) + 1))
         for index, others in zip(group, np.take(group, nearest).tolist(), strict=True):
             for other in set(others) - {index}:

@@ -1,17 +1,18 @@
 """How much of one view others show too, where their cameras say that they should.
 
-Images are small and square, so cameras must be resized to `SIDE_PX`.
+Images are small and square, so cameras must be from `small_camera`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..core.camera import Camera, Floats
+from ..core.camera import NO_DISTORTION, Camera, Floats
 from ..core.dataset import View
 from ..imaging.images import load_depth, load_rgba8
 
@@ -24,6 +25,11 @@ _BASELINES_OVER_DEPTH = np.linspace(0.02, 1, 48) ** 1.5
 _LEAST_CONTRAST = 0.02
 _MATCH_ERROR = 0.25  # of a patch's own variance
 _DEPTH_ERROR = 0.02
+
+
+def small_camera(camera: Camera) -> Camera:
+    """Without distortion, which folds points from far outside the image back into it."""
+    return replace(camera, distortion=NO_DISTORTION).resized(SIDE_PX, SIDE_PX)
 
 
 def project(camera: Camera, points: Floats) -> tuple[Floats, NDArray[np.bool_]]:
@@ -55,7 +61,7 @@ def depth_share(cameras: list[Camera], group: list[int], depths: Pictures) -> fl
     for other in others:
         there, seen = project(cameras[other], points)
         column, row = there[seen].astype(int).T
-        expected = (points[seen] - cameras[other].position) @ cameras[other].forward
+        expected = cameras[other].project(points[seen])[1]
         agreed[seen] |= np.isclose(depths(other)[row, column], expected, rtol=_DEPTH_ERROR, atol=0)
     return float(agreed.sum() / max(len(points), 1))
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".exr", ".webp", ".tif", ".tiff", ".bmp")
 IMAGE_FOLDERS = ("images", "images_2", "images_4", "images_8")  # sharpest first
+_NAMES_SHOWN = 5
 
 
 def portable(listed: str) -> PurePosixPath:
@@ -41,6 +42,28 @@ def natural_order(path: os.PathLike[str]) -> list[tuple[int, str]]:
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
 
 
+def some_names(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return _visible(folder, os.DirEntry.is_dir)
+
+
+def files_in(folder: Path, suffixes: str | tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
+    return [f for f in _visible(folder, os.DirEntry.is_file) if f.name.lower().endswith(suffixes)]
+
+
+def _visible(folder: Path, is_wanted: Callable[[os.DirEntry[str]], bool]) -> list[Path]:
+    """In plain name order, and none if the folder cannot be listed."""
+    try:
+        names = [entry.name for entry in os.scandir(folder) if is_wanted(entry)]
+    except (OSError, ValueError):
+        return []
+    return [folder / name for name in sorted(names) if not name.startswith((".", "__"))]
+
+
 class FileFinder:
     """Looks below `root`, listing each folder once."""
 
@@ -54,10 +77,14 @@ class FileFinder:
         names = [listed.name, *(stem + suffix for suffix in IMAGE_SUFFIXES)]
         # The first folder with files decides: an image deleted from it stays deleted.
         for folder in self._folders(listed):
-            if files := self._listing(folder):
-                matches = (files.get(name) or files.get(_folded(name)) for name in names)
-                return next((folder / match for match in matches if match), None)
+            if self._listing(folder):
+                return self.first_in(folder, names)
         return None
+
+    def first_in(self, folder: Path, names: Sequence[str]) -> Path | None:
+        files = self._listing(folder)
+        matches = (files.get(name) or files.get(_folded(name)) for name in names)
+        return next((folder / match for match in matches if match), None)
 
     def _listing(self, folder: Path) -> dict[str, str]:
         """File names, each under its own spelling and its folded one."""

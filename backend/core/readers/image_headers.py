@@ -1,9 +1,10 @@
-"""An image's size from its header. Blender's Python has no Pillow to ask."""
+"""An image's size and orientation from its header. Blender's Python has no Pillow to ask."""
 
 from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ from .limits import check_image_size
 Size = tuple[int, int]  # width, height
 
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_APP1, _EXIF_PREFIX, _ORIENTATION_TAG, _EXIF_BYTES = 0xE1, b"Exif\0\0", 274, 1 << 16
 _PNG_TAIL_BYTES = 4096
 _MOST_JPEG_SEGMENTS = 100_000
 _EXR_HEADER_BYTES = 1 << 20  # with the table of chunks
@@ -36,6 +38,28 @@ def image_size(path: Path) -> Size | None:
     return size
 
 
+def exif_orientation(path: Path) -> int:
+    """Of a JPEG or PNG. 1 if it has none, or none that makes sense."""
+    try:
+        with path.open("rb") as file:
+            find = {b"\x89P": _png_exif, b"\xff\xd8": _jpeg_exif}.get(file.read(2))
+            tiff = find(file).removeprefix(_EXIF_PREFIX) if find else b""
+        order = {b"II": "<", b"MM": ">"}[tiff[:2]]
+        (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+        for index in range(*struct.unpack_from(f"{order}H", tiff, start)):
+            tag, kind = struct.unpack_from(f"{order}HH", tiff, entry := start + 2 + 12 * index)
+            if tag == _ORIENTATION_TAG:
+                (value,) = struct.unpack_from(order + ("I" if kind == 4 else "H"), tiff, entry + 8)
+                return int(value) if 1 <= value <= 8 else 1
+    except (struct.error, ValueError, LookupError):
+        pass
+    return 1
+
+
+def turned_size(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation > 4 else size
+
+
 def damaged_image(path: Path) -> NerfLabError:
     return NerfLabError(f"{path} is cut short, damaged or not an image. Replace or remove it.")
 
@@ -55,17 +79,42 @@ def _png_size(file: BinaryIO) -> Size:
     return width, height
 
 
-def _jpeg_size(file: BinaryIO) -> Size:
+def _png_exif(file: BinaryIO) -> bytes:
+    file.seek(8)
+    while True:
+        length, kind = struct.unpack(">I4s", file.read(8))
+        if kind in (b"eXIf", b"IDAT"):
+            return file.read(min(length, _EXIF_BYTES)) if kind == b"eXIf" else b""
+        file.seek(length + 4, os.SEEK_CUR)
+
+
+def _jpeg_markers(file: BinaryIO) -> Iterator[int]:
+    """Up to the frame header. With each, the file is at the start of that segment's data."""
     for _ in range(_MOST_JPEG_SEGMENTS):
         lead, marker, length = struct.unpack(">BBH", file.read(4))
         if lead != 0xFF or marker == 0xFF:  # padding between segments
             file.seek(-3, os.SEEK_CUR)
-        elif marker in _JPEG_FRAME_MARKERS:
+            continue
+        end = file.tell() + length - 2
+        yield marker
+        if marker in _JPEG_FRAME_MARKERS:
+            return
+        file.seek(end)
+
+
+def _jpeg_size(file: BinaryIO) -> Size:
+    for marker in _jpeg_markers(file):
+        if marker in _JPEG_FRAME_MARKERS:
             height, width = struct.unpack(">xHH", file.read(5))
             return width, height
-        else:
-            file.seek(length - 2, os.SEEK_CUR)
     raise ValueError("no frame header")
+
+
+def _jpeg_exif(file: BinaryIO) -> bytes:
+    for marker in _jpeg_markers(file):
+        if marker == _JPEG_APP1 and file.read(len(_EXIF_PREFIX)) == _EXIF_PREFIX:
+            return file.read(_EXIF_BYTES)
+    return b""
 
 
 def _exr_size(file: BinaryIO) -> Size:

@@ -20,6 +20,8 @@ def rigid_pose(values: Any, source: str) -> Floats:
     def refusal(problem: str) -> NerfLabError:
         return NerfLabError(f"{source}: the camera's matrix {problem}. Correct or remove the view.")
 
+    if values is None:
+        raise NerfLabError(f"{source} has no transform_matrix. Add one or remove the frame.")
     try:
         matrix = np.array(values, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
@@ -50,12 +52,11 @@ def rigid_pose(values: Any, source: str) -> Floats:
     return pose
 
 
-def pose_from_colmap(quaternion: Floats, translation: Floats, source: str) -> Floats:
-    """COLMAP stores world-to-camera, w first, with +Z forward and +Y down."""
+def matrix_from_colmap(quaternion: Floats, translation: Floats) -> Floats:
+    """For `rigid_pose`. COLMAP stores world-to-camera, w first, with +Z forward and +Y down."""
     w, axis = quaternion[0], quaternion[1:]
     with np.errstate(all="ignore"):  # rigid_pose names the view
         cross = np.cross(np.eye(3), axis)
         world_to_camera = np.eye(3) + 2 * (w * cross + cross @ cross) / (quaternion @ quaternion)
         rotation = world_to_camera.T
-        matrix = np.column_stack([rotation * FLIP_Y_AND_Z, -rotation @ translation])
-    return rigid_pose(matrix, source)
+        return np.column_stack([rotation * FLIP_Y_AND_Z, -rotation @ translation])

@@ -10,11 +10,12 @@ from ..errors import NerfLabError
 from ..files.atomic import read_json
 from .entries import Entry
 from .files import portable, without_image_suffix
-from .lenses import Fields, Lens, number
+from .lenses import Fields, Lens, is_on, number
 from .limits import MAX_JSON_BYTES, check_view_count
-from .poses import rigid_pose
 
 _NERFSTUDIO_DEPTH_SCALE = 1e-3
+_NERFSTUDIO_KEYS = ("camera_model", "applied_transform", "colmap_im_id", "orientation_override")
+_CONVERTED_FROM_COLMAP = ("colmap_im_id", "sharpness")  # by nerfstudio and by instant-ngp
 
 
 def read_entries(path: Path) -> list[Entry]:
@@ -70,7 +71,7 @@ def _entries(document: Fields, path: Path) -> list[Entry]:
 
 
 def _entry(frame: Any, document: Fields, source: str) -> Entry:
-    if not isinstance(frame, dict) or frame.get("transform_matrix") is None:
+    if not isinstance(frame, dict):
         raise NerfLabError(f"{source} has no transform_matrix. Add one or remove the frame.")
 
     def listed(key: str) -> PurePosixPath | None:
@@ -83,16 +84,30 @@ def _entry(frame: Any, document: Fields, source: str) -> Entry:
     if depth_scale is None and nerfstudio_depth:
         depth = nerfstudio_depth
         depth_scale = 1.0 if depth.suffix.lower() == ".exr" else _NERFSTUDIO_DEPTH_SCALE
+    is_exported = "nerflab_format" in document
+    is_nerfstudios = not is_exported and any(
+        key in level for key in _NERFSTUDIO_KEYS for level in (frame, document)
+    )
     return Entry(
         image=image or PurePosixPath(),
         lens=Lens((frame, document), source),
-        pose=rigid_pose(frame["transform_matrix"], source),
+        matrix=frame.get("transform_matrix") or frame.get("transform_matrix_start"),
+        source=source,
         depth=depth or nerfstudio_depth,
         depth_scale=depth_scale,
         mask=listed("mask_path"),
         time=number(frame, source, "time"),
-        exposure=number(document, source, "exposure") if "nerflab_format" in document else None,
+        exposure=number(document, source, "exposure") if is_exported else None,
+        mask_hint="ignore" if is_nerfstudios else "",
+        apply_exif=_apply_exif(frame, document),
+        is_exported=is_exported,
     )
+
+
+def _apply_exif(frame: Fields, document: Fields) -> bool | None:
+    if (stated := document.get("apply_exif")) is not None:
+        return is_on(stated)
+    return False if any(key in frame for key in _CONVERTED_FROM_COLMAP) else None
 
 
 def _depth_scale(fields: Fields, source: str) -> float | None:

@@ -11,11 +11,10 @@ from PIL import ExifTags, Image
 
 from ...core.camera import Floats
 from ...core.readers.image_headers import Size
+from ...core.readers.orientation import STORED_UP
 from ...imaging.images import read_rgba8
 
 WORKING_SIDE_PX = 1000
-# Where the sky is in a camera's axes, by EXIF orientation. Pixels are always read as stored.
-_UP, _TURNED_UP = (0, 1, 0), {3: (0, -1, 0), 6: (-1, 0, 0), 8: (1, 0, 0)}
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,6 @@ def prepare(path: Path, working_copy: Path) -> Photo:
         rgba.size,
         working_copy,
         lens=(rgba.size, exif.get(tag.Model), str(focal_mm)),
-        up=_TURNED_UP.get(exif.get(tag.Orientation, 1), _UP),
+        up=STORED_UP.get(exif.get(tag.Orientation, 1), STORED_UP[1]),  # pixels are read as stored
         thumbnail=(thumbnail - thumbnail.mean()) / (thumbnail.std() + 1),
     )

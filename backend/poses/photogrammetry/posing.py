@@ -17,14 +17,14 @@ from ...core.files.folders import require_vacant
 from ...core.jobs.job import Job, python_command
 from ...core.jobs.tasks import Task
 from ...core.monitor import SILENT, Monitor
+from ...core.readers.files import some_names
 from ...core.readers.image_headers import Size
-from ...core.readers.poses import pose_from_colmap
+from ...core.readers.poses import matrix_from_colmap, rigid_pose
 from .photo_folder import FEWEST_PHOTOS, usable_photos
 from .photos import Photo, prepare
 from .reconstruction import reconstruct
 
 _CAMERA_DISTANCE = 4.0
-_NAMES_SHOWN = 5
 
 
 def estimate_poses(photos_folder: Path, out_folder: Path, monitor: Monitor = SILENT) -> Path:
@@ -62,10 +62,11 @@ def pose_photos(files: list[str], out_folder: str, monitor: Monitor) -> None:
     placed = {frame["file_path"] for frame in frames}
     message = f"Placed {len(frames)} of {len(paths)} photos."
     if lost := [path.name for path in paths if path.as_posix() not in placed]:
-        names = ", ".join(lost[:_NAMES_SHOWN]) + ", ..." * (len(lost) > _NAMES_SHOWN)
+        names = some_names(lost)
         message += f" {len(lost)} could not be placed, for want of overlap or detail: {names}"
     monitor.note(message)
-    write_json(Path(out_folder, "transforms.json"), {"camera_model": "OPENCV", "frames": frames})
+    document = {"camera_model": "OPENCV", "apply_exif": False, "frames": frames}
+    write_json(Path(out_folder, "transforms.json"), document)
 
 
 def _frames(model: Any, photos: list[Photo]) -> list[dict[str, Any]]:
@@ -76,7 +77,7 @@ def _frames(model: Any, photos: list[Photo]) -> list[dict[str, Any]]:
     for photo, image in placed:
         motion = image.cam_from_world()
         w_first = np.roll(motion.rotation.quat, 1)
-        poses.append(pose_from_colmap(w_first, motion.translation, str(photo.path)))
+        poses.append(rigid_pose(matrix_from_colmap(w_first, motion.translation), str(photo.path)))
     up = sum(pose[:3, :3] @ photo.up for pose, (photo, _) in zip(poses, placed, strict=True))
     centre = np.median([point.xyz for point in model.points3D.values()], axis=0)
     upright = np.linalg.inv(look_at(centre, centre - up)) @ np.array(poses)

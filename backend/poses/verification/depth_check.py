@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from ...core.camera import Camera, Floats
+from ...core.camera import NO_DISTORTION, Camera, Floats
 from ...core.dataset import View
 from ...core.monitor import Monitor
 from ...imaging.images import load_depth
@@ -85,7 +85,7 @@ def _gaps(camera: Camera, own: _Surface, other: _Surface) -> Floats:
     Both are in the pixels of `camera`, at the point's distance from it.
     """
     with np.errstate(all="ignore"):  # NaN marks the points that the other view cannot speak for
-        ideal, depth = other.camera.undistorted().project(own.samples)
+        ideal, depth = replace(other.camera, distortion=NO_DISTORTION).project(own.samples)
         # Far outside the image, distortion folds points back into it.
         size = np.array([other.camera.width, other.camera.height])
         points = own.samples[(depth > 0) & (np.abs(ideal / size - 0.5).max(1) < 0.6)]

@@ -14,7 +14,7 @@ from ...core.dataset import View
 from ...core.spacing import some_of
 from ...imaging.images import load_rgba8
 from ...imaging.plots import new_figure, save_figure
-from ..epipolar import fundamental_matrix, homogeneous
+from ..epipolar import fundamental_matrix, homogeneous, ray_directions
 from ..matching import MatchedViews
 from ..neighbours import ordered
 
@@ -83,7 +83,11 @@ def _draw_pair(
     for number, index in enumerate(chosen):
         ring = {"marker": "o", "color": f"C{number}", "fillstyle": "none", "ms": 9, "mew": 2}
         left.plot(*_as_seen(source, points[index]), **ring)
-        right.plot(*_as_seen(target, _along(lines[index], target)).T, color=ring["color"], lw=1)
+        if source.is_angular or target.is_angular:
+            curve = _ray_as_seen(source, target, points[index])
+        else:
+            curve = _as_seen(target, _along(lines[index], target))
+        right.plot(*curve.T, color=ring["color"], lw=1)
         if len(matches):
             right.plot(*_as_seen(target, matches[index]), **ring)
 
@@ -97,5 +101,16 @@ def _along(line: Floats, camera: Camera) -> Floats:
     return np.where(np.abs(points / size - 0.5) < 0.6, points, np.nan)
 
 
+def _ray_as_seen(source: Camera, target: Camera, pixel: Floats) -> Floats:
+    """With NaN where it goes behind the camera or leaps across the image."""
+    baseline = np.linalg.norm(source.position - target.position)
+    distances = baseline * np.geomspace(0.01, 1000, _POINTS_PER_LINE)[:, None]
+    pixels, depth = target.project(source.position + distances * ray_directions(source, pixel))
+    leaps = np.abs(np.diff(pixels, axis=0, prepend=pixels[:1])).max(axis=1) > target.width / 4
+    return np.where((leaps | (depth <= 0))[:, None], np.nan, pixels)
+
+
 def _as_seen(camera: Camera, ideal: Floats) -> Floats:
+    if camera.is_angular:
+        return ideal
     return camera.project(camera.undistorted().unproject(ideal, np.ones(ideal.shape[:-1])))[0]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ...core.camera import Camera, Floats
+from ...core.camera import Camera, Floats, look_at
 from ..epipolar import calibration, ray_directions, triangulate, unit, world_to_camera
 from ..features import TOLERANCE_GRAINS, Indices
 from ..matching import MatchedViews
@@ -18,6 +18,7 @@ _FEWEST_POINTS = 15
 _MOST_WITNESSES = 12
 _MOST_MAGNIFICATION = 3.0
 _WIDEST_RAD = 0.5
+_PINHOLE_COSINE = 0.6
 _FLOOR_GRAINS = 0.5
 _FITTING_SHARE, _LEAD = 0.5, 10
 
@@ -31,11 +32,22 @@ class Transfer:
         """How far the image moves between the given pose and the one that fits the points."""
         camera, grain_px = self._cameras[index], float(self._matched.grains_px[index])
         spots, points = self._points(index, trusted)
-        if len(spots) < _FEWEST_POINTS:
+        seen = self._matched.pixels[index][spots]
+        if camera.is_angular:  # OpenCV fits a pinhole, so one is aimed at the most points
+            rays = ray_directions(camera, seen)
+            together = rays @ rays.T > _PINHOLE_COSINE
+            if not len(rays):
+                return None
+            middle = together.sum(axis=1).argmax()
+            pose = look_at(camera.position, camera.position + rays[middle])
+            camera = Camera(1, 1, camera.fx, camera.fx, 0, 0, pose)
+            points = points[together[middle]]
+            seen = camera.project(camera.position + rays[together[middle]])[0]
+        if len(points) < _FEWEST_POINTS:
             return None
         local = (points - camera.position) @ world_to_camera(camera).T
         local /= np.quantile(np.linalg.norm(local, axis=1), 0.1)  # OpenCV works in float32
-        seen, lens = self._matched.pixels[index][spots], calibration(camera)
+        lens = calibration(camera)
         given = _project(local, lens)
         tolerance = TOLERANCE_GRAINS * grain_px
         if (fitted := _fitted_pixels(local, seen, lens, tolerance)) is None:
