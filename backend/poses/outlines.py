@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.camera import Floats
+from ..core.camera import Camera, Floats, look_at
 from ..core.dataset import View
 from ..imaging.images import Bytes
 from .epipolar import ideal_pixels, ray_directions, unit
@@ -22,6 +22,7 @@ from .neighbours import moments
 _FAINTEST_PEAK, _PEAK_WINDOW = 100, np.ones((5, 5), np.uint8)
 _MOST_CUT_SHARE = 0.05  # of the frame; a subject that covers more may go on widely beyond it
 _PARTNERS = 32
+_LEAST_COSINE = 0.1
 _WIDEST_FAN_RAD = 2.5  # at pi the baseline passes through the subject, and no plane grazes it
 
 
@@ -49,7 +50,9 @@ class Outlines:
         frame = np.concatenate([inside[[1, -2]].ravel(), inside[:, [1, -2]].ravel()])
         if inside.any() and frame.mean() < _MOST_CUT_SHARE:
             edge = np.vstack([_row_ends(excess), _row_ends(excess.T)[:, ::-1]]) - 1
-            hull = cv2.convexHull(edge.astype(np.float32))[:, 0].astype(float)
+            if (flat := _flattened(camera, edge)) is None:
+                return
+            hull = edge[cv2.convexHull(flat.astype(np.float32), returnPoints=False).ravel()]
             self._rays[index] = ray_directions(camera, ideal_pixels(camera, hull))
             self._cut[index] = np.minimum(hull, [camera.width, camera.height] - hull).min(1) < 1
 
@@ -77,6 +80,17 @@ class Outlines:
         usable = apart & across.any(1) & ~self._cut[index][own] & ~cut[rows, their]
         columns = np.array([others, others]), rays[own], theirs[rows, their], gaps_rad
         return Tangents(*(column[usable] for column in columns))
+
+
+def _flattened(camera: Camera, edge: Floats) -> Floats | None:
+    """On an image plane, where planes are lines. None if it does not fit on one."""
+    if not camera.is_angular:
+        return edge
+    rays = ray_directions(camera, edge)
+    pinhole = Camera(1, 1, camera.fx, camera.fx, 0, 0, look_at(np.zeros(3), rays.mean(axis=0)))
+    flat, cosines = pinhole.project(rays)
+    crosses_the_seam = np.ptp(edge[:, 0]) > camera.width - 2
+    return None if crosses_the_seam or cosines.min() < _LEAST_COSINE else flat
 
 
 def _row_ends(excess: NDArray[np.int16]) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path, PurePosixPath
 from tokenize import TokenError
@@ -10,7 +11,8 @@ import numpy as np
 
 from ..errors import NerfLabError
 from .entries import Entry
-from .files import files_in, natural_order, subfolders
+from .files import files_in, subfolders
+from .image_headers import image_size
 from .lenses import Lens
 from .limits import check_view_count
 from .masks import is_mask_name
@@ -41,14 +43,9 @@ def read_entries(path: Path) -> list[Entry]:
 
 def photo_sets(project: Path) -> list[list[Path]]:
     """Those of `images` and of each smaller copy of it, in LLFF's order. The sharpest is first."""
-
-    def sharpness(folder: Path) -> tuple[int, object]:
-        width, is_size, _ = folder.name[len("images_") :].partition("x")
-        return (1, -int(width)) if is_size else (0, natural_order(Path(folder.name.lower())))
-
-    folders = [f for f in subfolders(project) if re.fullmatch(r"(?i:images)(_\d+(x\d+)?)?", f.name)]
-    found = (files_in(folder) for folder in sorted(folders, key=sharpness))
-    return [photos for each in found if (photos := [f for f in each if not is_mask_name(f.name)])]
+    folders = [f for f in subfolders(project) if re.fullmatch(r"(?i)images(_\d+(x\d+)?)?", f.name)]
+    sets = ([f for f in files_in(folder) if not is_mask_name(f.name)] for folder in folders)
+    return sorted(filter(None, sets), key=lambda photos: -max(image_size(photos[0]) or [math.inf]))
 
 
 def _images(path: Path, count: int) -> list[PurePosixPath]:

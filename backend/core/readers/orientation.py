@@ -29,12 +29,14 @@ def choose_orientations(
     tags = {image: tag for _, image in listed if (tag := exif_orientation(image)) > 1}
     tagged = {image: entry for entry, image in listed if image in tags}
     by_size = {image: _by_size(entry, image, tags[image]) for image, entry in tagged.items()}
-    votes = [vote for vote in by_size.values() if vote is not None]
-    if len(votes) == len(tags) or (habit := listed[0][0].apply_exif) is None:
-        # One tool made all the poses, so the photos that it did turn speak for the others.
-        habit = 2 * sum(votes) > len(votes) if votes or not tags else not _roll_with(listed, tags)
-    elif votes and all(votes):
-        habit = True
+    if not tags:
+        return {}
+    # One tool made all the poses, so the photos whose size tells speak for the others.
+    if votes := [vote for vote in by_size.values() if vote is not None]:
+        habit = 2 * sum(votes) > len(votes)
+    else:
+        stated = listed[0][0].apply_exif
+        habit = not _roll_with(listed, tags) if stated is None else stated
     turned = {i: tags[i] for i, vote in by_size.items() if (habit if vote is None else vote)}
     if turned:
         warnings.add(f"{len(turned)} images are turned upright by their EXIF orientation.")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,38 @@ def test_a_camera_written_as_a_frame_reads_back(tmp_path):
     (view,) = read_cameras(tmp_path / "cameras.json")
     for key, value in CAMERA.to_json().items():
         np.testing.assert_allclose(view.camera.to_json()[key], value, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"distortion": (*LENS, 0.01)},
+        {"distortion": (*LENS, 0, 0, 0, 0.1, 0.2, 0.3)},
+        {"distortion": (*LENS, *[0.01] * 10, 1), "projection": "fisheye"},
+        {"distortion": (), "fx": 41 / 2 / np.pi, "projection": "equirectangular"},
+    ],
+)
+def test_every_lens_survives_a_frame_and_json(tmp_path, change):
+    camera = replace(CAMERA, **change)
+    write_json(tmp_path / "cameras.json", {"frames": [camera.to_frame("view")]})
+    assert read_cameras(tmp_path / "cameras.json")[0].camera.is_close(camera)
+    assert Camera.from_json(camera.to_json()).is_close(camera)
+    assert not camera.is_close(CAMERA)
+
+
+def test_a_perspective_camera_is_stored_with_the_keys_that_fingerprints_were_made_of():
+    keys = "width height fx fy cx cy camera_to_world distortion orthographic"
+    assert " ".join(CAMERA.to_json()) == keys
+
+
+def test_the_pinholes_of_a_panorama_show_every_direction_once():
+    panorama = replace(CAMERA, fx=41 / 2 / np.pi, fy=23 / np.pi, cx=20.5, cy=11.5, distortion=())
+    points = CAMERA.position + np.random.default_rng(0).normal(size=(200, 3))
+    seen = np.zeros(200)
+    for face in replace(panorama, projection="equirectangular").pinholes():
+        pixels, depth = face.project(points)
+        seen += (depth > 0) & ((pixels > 0) & (pixels < face.width)).all(axis=1)
+    assert (seen == 1).all()
 
 
 @pytest.mark.parametrize("seed", range(3))

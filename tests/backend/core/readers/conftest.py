@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -22,9 +23,25 @@ class Sample:
         for frame in self.frames:
             self.image(frame["file_path"])
 
-    def image(self, name, size=(40, 30)):
+    def ring(self, count, listed="images/v#.png", stored=None):
+        """Replaces the views. `#` stands for each one's number."""
+        shutil.rmtree(self.folder)
+        angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+        self.poses = [look_at([3 * np.cos(a), 3 * np.sin(a), 1], np.zeros(3)) for a in angles]
+        self.frames = [
+            {"file_path": listed.replace("#", str(index)), "transform_matrix": pose.tolist()}
+            for index, pose in enumerate(self.poses)
+        ]
+        self.folder.mkdir()
+        self.images(stored or listed)
+
+    def images(self, pattern, size=(40, 30)):
+        for index in range(len(self.frames)):
+            self.image(pattern.replace("#", str(index)), size)
+
+    def image(self, name, size=(40, 30), **options):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", size, "red").save(self.folder / name)
+        Image.new("RGB", size, "red").save(self.folder / name, **options)
 
     def save(self, name="transforms.json", encoding="utf-8"):
         text = json.dumps({**self.top, "frames": self.frames})

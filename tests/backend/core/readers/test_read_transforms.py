@@ -189,10 +189,9 @@ def test_depth_units_and_the_preference_for_exr(sample, key, top, expected):
         ({"camera_angle_x": 200}, "camera_angle_x"),
         ({"w": 30, "h": 40}, r"v1\.png is 40x30"),
         ({"w": 1e6, "h": 1e6}, "limit"),
-        ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE"),
-        ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
-        ({"is_fisheye": True}, "fisheye"),
-        ({"k4": 0.1}, "k4"),
+        ({"camera_model": "ORTHOPHOTO"}, "ORTHOPHOTO"),
+        ({"ftheta_p1": 0.1}, "f-theta"),
+        ({"distortion_params": [0] * 7 + [0.1]}, "distortion_params"),
     ],
 )
 def test_a_bad_frame_is_named(sample, fields, message):
