@@ -19,6 +19,7 @@ from ..imaging.images import load_rgba8
 from .features import Features, find_features, match_features
 from .neighbours import find_neighbours
 
+AS_STORED = "The images fit their poses as they are stored, so they are not turned after all."
 _REFERENCES, _PARTNERS = 4, 3
 _FITTING_GRAINS = 3.0
 _LEAD, _FEWEST_MATCHES = 2, 20

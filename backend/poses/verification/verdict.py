@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...core.dataset import Dataset, View
 from ...core.monitor import SILENT, Monitor
 from ..neighbours import moments
+from ..orientation_check import AS_STORED, fit_as_stored
 from .epipolar_plot import draw_epipolar_lines
 from .evidence import Evidence, gather_evidence
 
@@ -35,9 +37,11 @@ def verify_dataset(
     records = [{"split": s, "name": v.name, "image": str(v.image_path)} for s, v in listed]
     suspects: dict[int, str] = {}
     if all(view.image_path.is_file() for view in views):
+        if is_stale := fit_as_stored(views):
+            views = [replace(view, orientation=1) for view in views]
         evidence = gather_evidence(views, monitor)
         suspects, unchecked, warnings = _weigh(views, evidence)
-        warnings += _shared_faults(evidence)
+        warnings += [*_shared_faults(evidence), *[AS_STORED] * is_stale]
         typical_px = evidence.typical_px
         lines = [*_figures(evidence), *_counts(views, list(suspects), unchecked)]
         drawn = picture and draw_epipolar_lines(views, evidence.matched, list(suspects), picture)
