@@ -30,6 +30,7 @@ _MOST_ENLARGEMENT = 2.0
 _MARGIN = 0.03  # around the subject, as a share of the image
 _LEAST_CONTRAST = 0.01
 _NO_MASK: Any = None
+_CLEARANCE = np.ones((13, 13), np.uint8)
 _DESCRIPTOR_LENGTH = 128
 _TWIN_DISTANCE = 170  # between descriptors, whose norm is 512
 _TWIN_CANDIDATES, _SAME_PLACE_GRAINS = 4, 3
@@ -64,8 +65,13 @@ class Matches:
     coherent: bool  # whether the images alone vouch for them, whatever the poses
 
 
-def find_features(camera: Camera, rgba: Bytes, effort: Effort = QUICK) -> Features:
-    """At a fixed cost: the subject is cut out and brought to one working size."""
+def find_features(
+    camera: Camera, rgba: Bytes, effort: Effort = QUICK, ignored: NDArray[np.bool_] | None = None
+) -> Features:
+    """At a fixed cost: the subject is cut out and brought to one working size.
+
+    None is on or beside an `ignored` pixel: a frame's edge would match itself in every view.
+    """
     image = Image.fromarray(rgba)
     corners = np.reshape(image.getbbox() or (0, 0, *image.size), (2, 2))
     margin = round(_MARGIN * max(image.size))
@@ -78,7 +84,11 @@ def find_features(camera: Camera, rgba: Bytes, effort: Effort = QUICK) -> Featur
     sift = cv2.SIFT.create(
         effort.most_features, contrastThreshold=_LEAST_CONTRAST, enable_precise_upscale=True
     )
-    keypoints, descriptors = sift.detectAndCompute(np.asarray(small), _NO_MASK)
+    allowed = _NO_MASK
+    if ignored is not None and ignored.any():
+        hidden = Image.fromarray(ignored).resize(tuple(size), box=(*low, *high))
+        allowed = cv2.erode((~np.asarray(hidden)).astype(np.uint8), _CLEARANCE)
+    keypoints, descriptors = sift.detectAndCompute(np.asarray(small), allowed)
     found = np.reshape([keypoint.pt for keypoint in keypoints], (-1, 2))
     descriptors = np.reshape(descriptors if keypoints else [], (-1, _DESCRIPTOR_LENGTH))
     kept = ~_repeated(found, descriptors)

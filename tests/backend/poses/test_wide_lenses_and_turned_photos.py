@@ -8,6 +8,7 @@ from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.dataset import View
 from nerflab.backend.imaging.image_circle import find_image_circle, radii
 from nerflab.backend.imaging.images import write_png
+from nerflab.backend.poses.features import find_features
 from nerflab.backend.poses.landmarks import find_landmarks
 
 RADIUS = 3.0
@@ -45,6 +46,12 @@ def test_landmarks_lie_on_the_walls_all_around(tmp_path, lens):
     points, _ = find_landmarks(capture(tmp_path, lens, 0.4))
     assert np.median(np.abs(np.linalg.norm(points, axis=1) - RADIUS)) < 0.1
     assert points[:, 0].min() < (-2.5 if lens is PANORAMA else 1)
+
+
+def test_no_feature_is_found_on_the_rim_of_what_is_ignored():
+    outside = radii(FISHEYE) > 1.2
+    found = find_features(FISHEYE, picture(FISHEYE), ignored=outside)
+    assert 50 < np.linalg.norm(found.pixels - 80, axis=1).max() < 58
 
 
 def test_the_image_circle_is_found_only_where_there_is_one():
