@@ -80,6 +80,9 @@ def find_features(
     size = np.ceil((high - low) * scale).astype(int)
     grey = Image.new("L", image.size, "grey")
     grey.paste(image.convert("L"), mask=image)
+    if ignored is not None and 0 < ignored.mean() < 1:
+        # SIFT keeps the strongest before it applies a mask, and a hard edge would use them up.
+        grey.paste(int(np.asarray(grey)[~ignored].mean()), mask=Image.fromarray(ignored))
     small = grey.resize(tuple(size), Image.Resampling.BICUBIC, box=(*low, *high))
     sift = cv2.SIFT.create(
         effort.most_features, contrastThreshold=_LEAST_CONTRAST, enable_precise_upscale=True
