@@ -256,7 +256,7 @@ def _fold(lens: tuple[float, ...], widest: float) -> float:
     radii = np.geomspace(0.01, widest, 2000)
     with np.errstate(all="ignore"):
         _, _, radial, slope = distort(radii, 0 * radii, lens)
-        tangential = 6 * np.hypot(lens[2], lens[3]) * radii  # the most that it takes from the growth
+        tangential = 6 * np.hypot(lens[2], lens[3]) * radii  # the most that they slow it
         grows = (radial > 0) & (radial + 2 * radii**2 * slope > tangential)
     return float(widest if grows.all() else radii[max(grows.argmin() - 1, 0)]) ** 2
 
