@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from .backend.core.errors import NerfLabError, explaining_memory_errors
-from .backend.core.files.folders import check_output, require_vacant
+from .backend.core.files.folders import check_output, locked, require_vacant
 from .backend.core.jobs.job import Job
 from .backend.core.jobs.tasks import Task, resolve
 from .backend.core.method_table import IMAGE_BASED_METHODS, Method, method_names
 from .backend.core.monitor import SILENT, Monitor
+from .backend.core.relinking import open_linked
+from .backend.core.relinking import relink as _relink
 from .backend.core.run import Run
 from .backend.core.settings.commands import FILES, ExtractSettings, ImproveSettings
 from .backend.core.settings.train import TrainSettings
@@ -26,7 +28,7 @@ from .backend.training.resume import claimed_run
 __all__ = [
     "Monitor", "NerfLabError",
     "batch", "compare", "demo", "doctor", "estimate", "export", "extract", "improve", "inspect",
-    "lightfield", "render", "train",
+    "lightfield", "relink", "render", "train",
 ]  # fmt: skip
 
 PathLike = str | Path
@@ -57,6 +59,7 @@ def demo(out: PathLike, *, monitor: Monitor = SILENT) -> Result:
     return {
         **{name: str(path) for name, path in paths.items()},
         **{name: scores[name] for name in ("psnr", "ssim", "depth_error")},
+        **{name: scores[name] for name in ("psnr_subject", "noise_floor")},
     }
 
 
@@ -126,7 +129,8 @@ def improve(
     from .improve import improve_steps
     from .synthetic.launch import add_views
 
-    count, opened, file = ImproveSettings(views).views, Run.open(_path(run)), _path(scene)
+    count, file = ImproveSettings(views).views, _path(scene)
+    opened = open_linked(_path(run), monitor)
     if not file.is_file():
         raise NerfLabError(f"There is no file {file}. Give the scene of {opened.dataset}.")
     steps = improve_steps(
@@ -158,14 +162,15 @@ def render(
     from .backend.core.readers import read_cameras
     from .backend.imaging.frames import render_views
 
-    opened = Run.open(_path(run))
+    opened = open_linked(_path(run), monitor)
     opened.check_method(method)
     if uncertainty and method in IMAGE_BASED_METHODS:
         raise NerfLabError(f"{method} has no uncertainty. Leave out either that or the method.")
     views = read_cameras(_path(cameras), opened.image_size)
     check_output(_path(out), "render")
     renderer = _open_method(opened, device, method)
-    return render_views(renderer, views, _path(out), monitor, uncertainty)
+    in_bands = method not in IMAGE_BASED_METHODS
+    return render_views(renderer, views, _path(out), monitor, uncertainty, in_bands)
 
 
 @explaining_memory_errors()
@@ -183,13 +188,25 @@ def compare(
     from .backend.evaluation.comparison import compare_runs
 
     others = [with_runs] if isinstance(with_runs, PathLike) else with_runs
-    runs = [Run.open(_path(each)) for each in (run, *others)]
+    runs = [open_linked(_path(each), monitor) for each in (run, *others)]
     names = method_names(methods) if isinstance(methods, str) else methods
 
     def open_method(run: Run, name: str | None) -> Method:
         return _open_method(run, device, name)
 
     return compare_runs(runs, split, names or [], lpips, open_method, monitor, device=device)
+
+
+def relink(run: PathLike, dataset: PathLike, *, monitor: Monitor = SILENT) -> Result:
+    """Point a run at its dataset again, after that was renamed or moved."""
+    linked = _relink(_path(run), _path(dataset))
+    unchecked = f"{linked.folder} has no checksums, so the dataset's contents were not checked."
+    return {
+        "run": str(linked.folder),
+        "dataset": str(linked.dataset),
+        "warnings": [] if linked.checksums else [unchecked],
+        "lines": [f"{linked.folder} now uses {linked.dataset}"],
+    }
 
 
 def lightfield(
@@ -228,18 +245,20 @@ def extract(run: PathLike, out: PathLike, *, monitor: Monitor = SILENT, **settin
     from .synthetic.launch import bpy_command
 
     checked = ExtractSettings.from_options(settings)
-    opened, folder = Run.open(_path(run)), _path(out)
+    opened, folder = open_linked(_path(run), monitor), _path(out)
     check_output(folder, "extract")
-    method = _open_method(opened, checked.device)
-    result = extract_geometry(opened, method, folder, checked, monitor)
-    if checked.volume:
-        paths = {"geometry_npz": folder / FILES["arrays"], "vdb_path": folder / FILES["volume"]}
-        try:
-            Job(bpy_command(), Task.WRITE_VDB, paths).wait(monitor)
-            result["files"]["volume"] = str(paths["vdb_path"])
-        except NerfLabError as error:
-            monitor.raise_if_stopped()
-            result["warnings"].append(f"{FILES['volume']} was not written; the rest was. {error}")
+    with locked(folder):
+        method = _open_method(opened, checked.device)
+        result = extract_geometry(opened, method, folder, checked, monitor)
+        if checked.volume:
+            volume = folder / FILES["volume"]
+            paths = {"geometry_npz": folder / FILES["arrays"], "vdb_path": volume}
+            try:
+                Job(bpy_command(), Task.WRITE_VDB, paths).wait(monitor)
+                result["files"]["volume"] = str(volume)
+            except NerfLabError as error:
+                monitor.raise_if_stopped()
+                result["warnings"].append(f"{volume.name} was not written; the rest was. {error}")
     return result
 
 

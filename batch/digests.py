@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from ..backend.core.checksums import view_checksums
 from ..backend.core.dataset import View
 from ..backend.core.monitor import Monitor
 from ..backend.core.readers import read_dataset
 from ..backend.core.readers.files import IMAGE_SUFFIXES
 from ..backend.poses.photogrammetry.photo_folder import is_bare_photo_folder
-from ..backend.training.resume import view_checksums
 
 _TILE_TOKEN = re.compile("<UDIM>|<UVTILE>")
 

@@ -15,8 +15,10 @@ from ..backend.core.files.atomic import read_json
 from ..backend.core.jobs.job import Job
 from ..backend.core.jobs.tasks import Task
 from ..backend.core.monitor import Monitor
+from ..backend.core.noise_floor import near_floor_remark
 from ..backend.core.readers import read_cameras
 from ..backend.core.run import RECORD_FILE, Run
+from ..backend.evaluation.score_formats import SPLIT_NAMES
 from ..synthetic.export_settings import ExportSettings
 from ..synthetic.launch import bpy_command
 from ..synthetic.record import read_record
@@ -64,6 +66,8 @@ def train(source: str, folder: str, options: Options, monitor: Monitor) -> Optio
         api.train(source, place.run, **options, monitor=monitor)
     elif not Run.open(place.run).statistics["finished"]:
         api.train(source, place.run, resume=True, monitor=monitor)
+    elif Run.open(place.run).dataset.resolve() != Path(source).resolve():
+        api.relink(place.run, source, monitor=monitor)  # it has moved, or is bare photos
     monitor.raise_if_stopped()
     statistics = Run.open(place.run).statistics
     return {"steps": statistics["total_steps"], "training_seconds": statistics["training_seconds"]}
@@ -73,7 +77,11 @@ def compare(folder: str, options: Options, device: str, monitor: Monitor) -> Opt
     """Each method's mean scores, and the report's path from the scene's folder."""
     place = SceneFolder(Path(folder))
     run = Run.open(place.run)
-    scores_file = run.scores_path(CompareSettings.from_options(options).split)
+    split = CompareSettings.from_options(options).split
+    if "split" not in options and split not in (present := run.read_listed().splits):
+        split = "val" if "val" in present else "train"
+        monitor.note(f"There are no test views, so the {SPLIT_NAMES[split]} views are scored.")
+    scores_file = run.scores_path(split)
     output = scores_file.parent
 
     def state() -> Options:
@@ -84,18 +92,25 @@ def compare(folder: str, options: Options, device: str, monitor: Monitor) -> Opt
     if place.recall("compare") != state():
         if scores_file.exists():
             place.set_aside(output, "The scores are of other settings or another model", monitor)
-        scored = api.compare(place.run, **options, device=device, monitor=monitor)
+        chosen: Options = options | {"split": split}
+        scored = api.compare(place.run, **chosen, device=device, monitor=monitor)
         for warning in scored["warnings"]:
             monitor.note(warning)
         place.remember("compare", state())
     scored = read_json(scores_file)
     return {
+        "split": split,
         "methods": {
-            name: {score: means.get(score) for score in SCORES}
+            name: {score: means.get(score) for score in SCORES} | {"warning": _warning(means)}
             for name, means in scored["methods"].items()
         },
         "report": (output / scored["report"]).relative_to(place.path).as_posix(),
     }
+
+
+def _warning(means: Options) -> str | None:
+    remark = near_floor_remark(means["psnr"], means.get("noise_floor"))
+    return " ".join(filter(None, [*means.get("warnings", []), remark])) or None
 
 
 def _survey(scene: Path, monitor: Monitor) -> Options:

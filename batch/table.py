@@ -15,9 +15,12 @@ from ..backend.evaluation import score_formats
 
 TABLE_FORMAT = 1
 TABLE_FILES = ("results.csv", "results.json")
-SCORES = tuple(figure.key for figure in score_formats.SCORES)
-_COLUMNS = ("scene", "status", "method", *SCORES, "steps", "training_seconds", "report", "error")
-_NUMBER_FORMATS = {"psnr": ".2f", "steps": ",", "training_seconds": ".1f"}
+SCORES = tuple(figure.key for figure in score_formats.MEANS)
+_NAMES = ("scene", "status", "method", "split")
+_PRINTED = (*_NAMES, *SCORES, "steps", "training_seconds")
+_COLUMNS = (*_PRINTED, "report", "error", "warning")
+_DECIBELS = dict.fromkeys(("psnr", "psnr_subject", "noise_floor"), ".2f")
+_NUMBER_FORMATS = {**_DECIBELS, "steps": ",", "training_seconds": ".1f"}
 _NUMERIC = re.compile(r"[\d .,+-]+(e\d+)?", re.I)
 
 Row = dict[str, Any]
@@ -47,13 +50,17 @@ def write_table(out: Path, rows: Sequence[Row]) -> dict[str, str]:
 
 
 def describe_table(rows: Sequence[Row]) -> Iterator[str]:
-    shown = [key for key in _COLUMNS[:-2] if any(row[key] is not None for row in rows)]
+    shown = [key for key in _PRINTED if any(row[key] is not None for row in rows)]
     cells = [[_printed(key, row[key]) for key in shown] for row in rows]
-    alignment = ["left" if key in _COLUMNS[:3] else "right" for key in shown]
+    alignment = ["left" if key in _NAMES else "right" for key in shown]
     yield from tabulate(cells, shown, disable_numparse=True, colalign=alignment).splitlines()
     for row in rows:
         if row["error"]:
             yield f"{row['scene']} failed. {row['error']}"
+        if row["warning"]:
+            yield f"{row['scene']}, {row['method']}: {row['warning']}"
+    if any(row["split"] == "train" for row in rows):
+        yield "Scores of the train split say nothing about new views."
 
 
 def _as_cell(value: Any) -> Any:

@@ -75,6 +75,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="Another run to show beside this one; may be repeated",
     )
     compare.add_argument("--lpips", action="store_true", help="Also score LPIPS; needs its extra")
+    command("relink", run=_RUN, dataset="where its dataset is now")
     command("lightfield", LightFieldSettings, dataset=_DATASET, out=_OUT)
     for computes in (improve, render, compare):
         _add_flag(computes, "device", *TrainSettings.options()["device"])

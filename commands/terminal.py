@@ -9,7 +9,8 @@ from typing import Any
 from tqdm import tqdm
 
 from ..backend.core.monitor import Monitor
-from ..backend.evaluation.score_formats import SCORES, describe
+from ..backend.core.noise_floor import near_floor_remark
+from ..backend.evaluation.score_formats import SPLIT_NAMES, describe
 
 Result = dict[str, Any]
 
@@ -30,14 +31,19 @@ class TerminalMonitor(Monitor):
                 desc=stage, total=total or 1, bar_format=_BAR, mininterval=interval, miniters=0
             )
         if details.get("psnr") is not None:
-            self._bar.set_postfix_str(f"{details['psnr']:.2f} dB", refresh=False)
+            views = (
+                f" on {SPLIT_NAMES[details['psnr_split']]} views" if "psnr_split" in details else ""
+            )
+            self._bar.set_postfix_str(f"{details['psnr']:.2f} dB{views}", refresh=False)
         self._bar.total = total or 1
         self._bar.update(min(done, total) - self._bar.n)
 
     def note(self, message: str) -> None:
         if message not in self._noted:
             self._noted.add(message)
-            tqdm.write(f"Note: {message}", file=sys.stderr)
+            tqdm.write(
+                message if message.startswith("Warning: ") else f"Note: {message}", file=sys.stderr
+            )
 
     def interrupt(self, *_: object) -> None:
         """The handler of Ctrl+C."""
@@ -58,7 +64,7 @@ def print_result(command: str, result: Result) -> None:
 
 
 def _demo(result: Result) -> Iterator[str]:
-    yield describe(result, tuple(figure for figure in SCORES if figure.key in result))
+    yield describe(result)
     yield from (
         f"{key.capitalize()}: {result[key]}" for key in ("picture", "blend", "dataset", "run")
     )
@@ -85,13 +91,26 @@ def _train(result: Result) -> Iterator[str]:
     yield f"{'Stopped early and saved' if result['stopped'] else 'Saved'} {result['run']}"
     yield (
         f"{statistics['steps']:,} steps on {statistics['device']}, "
-        f"{'with' if statistics['used_depth'] else 'without'} depth. "
-        f"A quick check on {statistics['psnr_split']} views gives {statistics['psnr']:.2f} dB."
+        f"{'with' if statistics['used_depth'] else 'without'} depth."
     )
+    yield from _quick_check(statistics)
     yield "Time: " + ", ".join(
         f"{key.removesuffix('_seconds').replace('_', ' ')} {value:.1f} s"
         for key, value in times.items()
     )
+    if statistics["warnings"]:
+        yield "This model has not trained well: see the warning."
+
+
+def _quick_check(statistics: Result) -> Iterator[str]:
+    psnr, split, floor = (statistics[key] for key in ("psnr", "psnr_split", "noise_floor"))
+    line = f"A quick check on {SPLIT_NAMES[split]} views gives {psnr:.2f} dB"
+    if split == "train":
+        yield f"{line}. No view was held out, so this says nothing about new views."
+        return
+    yield f"{line}." if floor is None else f"{line} (noise floor {floor:.2f} dB)."
+    if remark := near_floor_remark(psnr, floor):
+        yield remark
 
 
 def _render(result: Result) -> Iterator[str]:

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .dataset import HOLD_OUT_EVERY, Dataset
+from .checksums import first_change
+from .dataset import HOLD_OUT_EVERY, Dataset, View
 from .errors import NerfLabError
 from .files.atomic import read_json, write_json
 from .method_table import IMAGE_BASED_METHODS
@@ -18,6 +19,7 @@ MODEL_FILE = "model.safetensors"
 SCORES_FILE = "scores.json"
 PREVIEW_FILE = "preview.png"
 POSES_FOLDER = "poses"  # of bare photos; inside the run, so that the photos are left alone
+_RELINK = "say where it has moved with `nerflab relink RUN DATASET`"
 
 
 @dataclass
@@ -28,8 +30,9 @@ class Run:
     image_size: tuple[int, int]  # width and height of the first training view
     bounds: list[list[float]] = field(default_factory=list)  # lowest and highest corner
     statistics: dict[str, Any] = field(default_factory=dict)
-    curve: list[dict[str, float]] = field(default_factory=list)  # seconds, step, psnr
+    curve: list[dict[str, Any]] = field(default_factory=list)  # seconds, step, psnr, split
     checksums: list[str] = field(default_factory=list)  # of the training views
+    held_out_checksums: dict[str, list[str]] = field(default_factory=dict)  # by split
 
     @property
     def method(self) -> str:
@@ -43,18 +46,58 @@ class Run:
     def model_path(self) -> Path:
         return self.folder / MODEL_FILE
 
+    @property
+    def has_own_poses(self) -> bool:
+        """Whether it was trained on bare photos, whose estimated poses are its dataset."""
+        return self.dataset.resolve() == (self.folder / POSES_FOLDER).resolve()
+
+    @property
+    def warnings(self) -> list[str]:
+        """The failures that training noticed."""
+        stored = self.statistics.get("warnings")
+        return list(map(str, stored)) if isinstance(stored, list) else []
+
     def scores_path(self, split: str) -> Path:
         """The rest of that split's comparison lies beside it."""
         return self.folder / "compare" / split / SCORES_FILE
 
-    def read_dataset(self) -> Dataset:
-        """At the size that the run was trained at."""
+    def read_listed(self, require_images: bool = True) -> Dataset:
+        """Split as for training, but at full size, unchecked, and without the run's reading."""
         from .readers import read_dataset  # numpy would slow down `--help` and the add-on
 
         if not self.dataset.exists():
-            raise NerfLabError(f"The dataset of {self.folder} is gone. Restore {self.dataset}.")
-        dataset = read_dataset(self.dataset, holdout=self.settings.get("holdout", HOLD_OUT_EVERY))
-        return dataset.interpreted(self.statistics.get("reading", {})).downscaled(self.downscale)
+            raise NerfLabError(
+                f"The dataset of {self.folder} is gone. Restore {self.dataset}, or {_RELINK}."
+            )
+        holdout = self.settings.get("holdout", HOLD_OUT_EVERY)
+        return read_dataset(self.dataset, require_images, holdout=holdout)
+
+    def read_dataset(self, full_size: bool = False) -> Dataset:
+        """As the run was trained on it. It may have gained views; other changes are refused."""
+        dataset = self.read_listed()
+        if change := self.change_in(dataset):
+            raise NerfLabError(
+                f"{self.dataset} is no longer what {self.folder} was trained on: {change}. "
+                f"Restore it, train a new run, or {_RELINK}."
+            )
+        dataset = dataset.interpreted(self.statistics.get("reading", {}))
+        return dataset if full_size else dataset.downscaled(self.downscale)
+
+    def change_in(self, listed: Dataset) -> str | None:
+        return first_change(listed, {"train": self.checksums, **self.held_out_checksums})
+
+    def views_of(self, dataset: Dataset, split: str) -> list[View]:
+        if split in dataset.splits:
+            return dataset.splits[split]
+        remedy = f"Set split to {' or '.join(dataset.splits)}"
+        if list(dataset.splits) == ["train"]:
+            remedy += ", whose scores say nothing about new views"
+        if split == "test" and self.settings.get("holdout") == 0:
+            raise NerfLabError(
+                f"{self.folder} has no 'test' views, since it was trained with a holdout of 0. "
+                f"{remedy}, or train a new run that holds some out."
+            )
+        raise NerfLabError(f"{dataset.path} has no {split!r} views. {remedy}.")
 
     def check_method(self, name: str | None) -> None:
         if name not in (None, self.method, *IMAGE_BASED_METHODS):
@@ -92,6 +135,10 @@ class Run:
                 statistics=dict(record["statistics"]),
                 curve=list(record["curve"]),
                 checksums=list(record.get("checksums", [])),
+                held_out_checksums={
+                    split: list(each)
+                    for split, each in dict(record.get("held_out_checksums", {})).items()
+                },
             )
         except (KeyError, TypeError, ValueError) as error:
             raise NerfLabError(f"{path} is damaged ({error!r}). Train the run again.") from error

@@ -11,10 +11,11 @@ from pathlib import Path
 from statistics import fmean
 
 from ..core.dataset import View
-from ..core.files.atomic import remove_file, remove_partial_files
-from ..core.files.folders import check_output, claim_output, locked
+from ..core.files.atomic import staging
+from ..core.files.folders import check_output, locked, replace_output
 from ..core.method_table import Method
 from ..core.monitor import SILENT, Monitor
+from ..core.noise_floor import noise_floor
 from ..core.run import SCORES_FILE, Run
 from ..imaging import metrics
 from ..imaging.images import read_rgba8
@@ -45,17 +46,17 @@ def compare_runs(
 
     hardware = _hardware(contenders, device)  # loads PyTorch, so it comes after the quick checks
     network = perceptual.Lpips(device) if lpips else None
-    # Trying each method first means that one which cannot work costs no time and no old report.
+    # Trying each method first means that one which cannot work costs no time.
     # The one that is tried last is scored first, and so is opened only once.
     opener = functools.lru_cache(1)(
         lambda i: open_method(contenders[i].run, contenders[i].image_based)
     )
     opening_seconds = {i: _seconds_of(opener, i) for i in reversed(range(len(contenders)))}
-    scorers = [Scorer(folder, each.subfolder, each is contenders[0]) for each in contenders]
+    floor = noise_floor(views, split, runs[0].downscale)
     scored: dict[str, Record] = {}
-    with locked(folder):
-        _clear(folder, scorers, views)
-        for index, (each, scorer) in enumerate(zip(contenders, scorers, strict=True)):
+    with locked(folder), staging(folder) as draft:
+        for index, each in enumerate(contenders):
+            scorer = Scorer(draft, each.subfolder, index == 0)
             if scored:
                 opener.cache_clear()
                 gc.collect()  # the last method's kernels refer back to it, and it may hold a lot
@@ -63,17 +64,24 @@ def compare_runs(
             own = score_method(opener(index), views, scorer, stage, monitor)
             own["setup_seconds"] += opening_seconds[index]
             if network:
-                _add_lpips(own["views"], folder, network, f"LPIPS of {each.label}", monitor)
+                _add_lpips(own["views"], draft, network, f"LPIPS of {each.label}", monitor)
+            own["views"] = [
+                {**view, "psnr_subject": view.get("psnr_subject")} for view in own["views"]
+            ]
             means = {figure.key: _mean(own["views"], figure.key) for figure in SCORES}
-            scored[each.key] = {**means, **each.describe(), **own}
+            scored[each.key] = {**means, "noise_floor": floor, **each.describe(), **own}
         protocol = {**_protocol(runs[0], split, lpips), "hardware": hardware}
         warnings = dict.fromkeys(line for dataset in datasets for line in dataset.warnings)
+        for method in scored.values():
+            suffix = f" ({method['label']})" * (len(scored) > 1)
+            warnings |= dict.fromkeys(line + suffix for line in method["warnings"])
         result = {
             "protocol": protocol, "folder": str(folder), **FILES, "methods": scored,
             "warnings": list(warnings),
         }  # fmt: skip
         result["lines"] = list(summary_lines(result))
-        write_summaries(result, folder, monitor)
+        write_summaries(result, draft, monitor)
+        replace_output(folder, "compare", draft, SCORES_FILE)
     return result
 
 
@@ -97,24 +105,6 @@ def _seconds_of(opener: Callable[[int], Method], index: int) -> float:
     return time.perf_counter() - began
 
 
-def _clear(folder: Path, scorers: Sequence[Scorer], views: Sequence[View]) -> None:
-    """Removes the last comparison, but for the images that this one is sure to replace."""
-    earlier = check_output(folder, "compare")
-    kept = {name for each in scorers for view in views for name in each.files(view).values()}
-    maps = {name for each in scorers for view in views for name in each.map_files(view).values()}
-    claim_output(folder, "compare", [SCORES_FILE, *FILES.values(), *kept, *maps])
-    remove_file(folder / SCORES_FILE)  # first, because it vouches for the rest
-    remove_partial_files(folder)
-    for path in sorted(folder.rglob("*"), reverse=True):  # a folder comes after what it holds
-        name = path.relative_to(folder).as_posix()
-        if path.is_file() and name in earlier and name not in kept:
-            remove_file(path)
-        elif path.is_dir() and not path.is_symlink():
-            remove_partial_files(path)
-            if not any(path.iterdir()) and any(each.startswith(f"{name}/") for each in earlier):
-                path.rmdir()
-
-
 def _add_lpips(
     views: Sequence[Record], folder: Path, network: perceptual.Lpips, stage: str, monitor: Monitor
 ) -> None:
@@ -131,7 +121,9 @@ def _mean(views: Sequence[Record], key: str) -> float | None:
 
 def _protocol(run: Run, split: str, lpips: bool) -> Record:
     return {
+        "psnr_subject": "PSNR of the subject alone, where the images have transparency",
         **metrics.PROTOCOL,
+        "noise_floor": "the PSNR that a perfect model would reach against these noisy renders",
         **({} if metrics.has_flip() else {"flip": None}),
         "lpips": perceptual.DEFINITION if lpips else None,
         "training_seconds": "initialisation and optimisation, including every resumption",

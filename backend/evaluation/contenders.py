@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dataset import Dataset, View
+from ..core.dataset import SPLITS, Dataset, View
 from ..core.errors import NerfLabError
 from ..core.method_table import IMAGE_BASED_METHODS
 from ..core.run import Run
@@ -45,7 +45,10 @@ class Contender:
         files: set[Path | None] = {run.model_path} if needs_model else set()
         for view in views if self.image_based else ():
             files |= {view.image_path, view.mask_path, view.depth_path if needs_depth else None}
-        curve = [{key: each[key] for key in _AXES} for each in run.curve if _is_plottable(each)]
+        split = run.statistics.get("psnr_split")
+        split = split if split in SPLITS else "train"  # never passed off as held out
+        points = (p for p in run.curve if _is_plottable(p) and p.get("split", split) == split)
+        curve = [{key: each[key] for key in _AXES} for each in points]
         trained_seconds = curve[-1]["seconds"] if curve else None
         return {
             "label": self.label,
@@ -57,6 +60,8 @@ class Contender:
             "training_seconds": trained_seconds if needs_model else None,
             "size_bytes": sum(path.stat().st_size for path in files if path and path.is_file()),
             "curve": [] if self.image_based else curve,
+            "curve_split": split if curve and not self.image_based else None,
+            "warnings": run.warnings if needs_model else [],
         }
 
 
@@ -84,15 +89,9 @@ def choose_contenders(
 
 def shared_views(runs: Sequence[Run], datasets: Sequence[Dataset], split: str) -> list[View]:
     """The first run's views of `split`, which every other run must have too."""
-    for dataset in datasets:
-        if split not in dataset.splits:
-            raise NerfLabError(
-                f"{dataset.path} has no {split!r} views. "
-                f"Set split to {' or '.join(dataset.splits)}."
-            )
-    views = datasets[0].splits[split]
-    for run, dataset in zip(runs[1:], datasets[1:], strict=True):
-        if difference := _difference(views, dataset.splits[split]):
+    views, *others = (run.views_of(each, split) for run, each in zip(runs, datasets, strict=True))
+    for run, theirs in zip(runs[1:], others, strict=True):
+        if difference := _difference(views, theirs):
             raise NerfLabError(
                 f"{runs[0].folder} and {run.folder} have different {split} views: {difference}. "
                 f"Compare runs that have the same {split} views and the same downscale."

@@ -21,12 +21,16 @@ class Figure:
 
 SCORES = (
     Figure("psnr", "PSNR", "{:.2f} dB", higher_is_better=True),
+    Figure("psnr_subject", "subject PSNR", "{:.2f} dB", higher_is_better=True),
     Figure("ssim", "SSIM", "{:.4f}", higher_is_better=True),
     Figure("flip", "FLIP", "{:.4f}"),
     Figure("lpips", "LPIPS", "{:.4f}"),
     Figure("depth_error", "depth error", "{:.2%}"),
     Figure("coverage", "coverage", "{:.2%}", higher_is_better=True),
 )
+NOISE_FLOOR = Figure("noise_floor", "noise floor", "{:.2f} dB")  # of a split, not of a view
+MEANS = (*SCORES[:2], NOISE_FLOOR, *SCORES[2:])
+SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 COSTS = (
     Figure("training_seconds", "training", "{:,.1f} s"),
     Figure("frame_seconds", "frame", "{:,.1f} ms", scale=1e3),
@@ -35,6 +39,6 @@ COSTS = (
 )
 
 
-def describe(values: Mapping[str, Any], figures: tuple[Figure, ...] = SCORES) -> str:
-    known = [figure for figure in figures if values[figure.key] is not None]
+def describe(values: Mapping[str, Any], figures: tuple[Figure, ...] = MEANS) -> str:
+    known = [figure for figure in figures if values.get(figure.key) is not None]
     return ", ".join(f"{figure.title} {figure.text(values[figure.key])}" for figure in known)

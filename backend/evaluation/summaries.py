@@ -11,11 +11,12 @@ from defusedcsv import csv
 
 from ..core.files.atomic import replacing, write_json
 from ..core.monitor import Monitor
+from ..core.noise_floor import near_floor_remark
 from ..core.run import SCORES_FILE
 from ..imaging import pictures
 from ..imaging.images import read_rgba8, write_png
 from .report import report_html
-from .score_formats import COSTS, SCORES, describe
+from .score_formats import COSTS, MEANS, SCORES, describe
 from .scoring import Record
 
 FILES = {
@@ -32,9 +33,13 @@ def summary_lines(result: Record) -> Iterator[str]:
         views = method["views"]
         worst = min(views, key=lambda view: view["psnr"])
         yield f"{method['label']}, {len(views)} {protocol['split']} views: {describe(method)}"
+        if remark := near_floor_remark(method["psnr"], method["noise_floor"]):
+            yield f"  {remark}"
         yield f"  Worst view, {worst['name']}: {describe(worst)}"
         depth = "with" if method["used_depth"] else "without"
         yield f"  Made {depth} depth: {describe(method, COSTS)}"
+    if protocol["split"] == "train":
+        yield "The methods were made from these views, so the scores say nothing about new ones."
     yield (
         f"Protocol: {protocol['colour']}, on {protocol['background']}, at {protocol['resolution']} "
         f"resolution, {protocol['psnr']}."
@@ -44,9 +49,12 @@ def summary_lines(result: Record) -> Iterator[str]:
 
 
 def write_summaries(result: Record, folder: Path, monitor: Monitor) -> None:
+    """`folder` holds the views' files, which are not yet in the result's own."""
     methods = result["methods"]
     texts = {"csv": methods_csv(methods), "views_csv": views_csv(methods)}
-    texts["report"] = report_html(result, {FILES[key]: texts[key] for key in texts}, monitor)
+    texts["report"] = report_html(
+        result, folder, {FILES[key]: texts[key] for key in texts}, monitor
+    )
     for key, text in texts.items():
         with replacing(folder / FILES[key]) as scratch:
             scratch.write_text(text, "utf-8", errors="replace", newline="")
@@ -58,14 +66,15 @@ def _write_overview(method: Record, split: str, folder: Path) -> None:
     ranked = sorted(method["views"], key=lambda view: -view["psnr"])
     ranks = sorted({0, len(ranked) // 2, len(ranked) - 1})
     rows = [read_rgba8(folder / ranked[rank]["picture"])[..., :3] for rank in ranks]
-    title = f"{method['label']} on {len(ranked)} {split} views: {describe(method, SCORES[:3])}"
+    figures = tuple(each for each in SCORES if each.key in ("psnr", "ssim", "flip"))
+    title = f"{method['label']} on {len(ranked)} {split} views: {describe(method, figures)}"
     if len(ranked) > len(ranks):
         title += ". Best, median and worst view:"
     write_png(folder / FILES["picture"], pictures.overview(title, rows))
 
 
 def methods_csv(methods: Mapping[str, Any]) -> str:
-    keys = [*(figure.key for figure in SCORES + COSTS), "training_views", "used_depth"]
+    keys = [*(figure.key for figure in MEANS + COSTS), "training_views", "used_depth"]
     rows = ([method["label"], *(method[key] for key in keys)] for method in methods.values())
     return _csv(["method", *keys], rows)
 

@@ -5,13 +5,14 @@ Distances are in voxels, negative inside, and cut off at `TRUNCATION`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import ConvexHull
 
 from ..core.camera import Camera, Floats, look_at
 from ..core.method_table import Method
@@ -21,15 +22,17 @@ from ..imaging.images import Bytes, to_bytes
 from ..poses.epipolar import calibration, world_to_camera
 
 TRUNCATION = 3.0
-_BLOCK = 4  # voxels along each side of a block of the coarse pass
+BLOCK = 4  # voxels along each side of a block of the coarse pass
 _MARGIN = 4  # empty voxels around the points
 _CHUNK = 1 << 15  # points at a time, so that the temporaries stay in the processor's cache
 # Being hidden is weak evidence of being inside. It fills what no camera sees, and outvotes the
 # one view in which a ray slipped through the surface.
 _HIDDEN_WEIGHT = 0.02
-
-
-_SOLID_OPACITY = 0.5
+_AGREEING_VOXELS, _WITNESSES, _SCANS_PER_WITNESS = 2.0, 4, 6
+_HULL_FACES = 24
+_SOLID_OPACITY, _OPAQUE = 0.5, 0.95
+_REACH_SPREADS = 3.0
+_NO_SHIFT = np.zeros(3)
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,14 @@ class Grid:
         low, high = np.array([(axis.min(), axis.max()) for axis in points.T], float).T
         extent = high - low
         voxel_size = float(extent.max()) / resolution
-        blocks = np.ceil((extent / voxel_size + 2 * _MARGIN + 1) / _BLOCK).astype(int)
-        return cls(low - _MARGIN * voxel_size, voxel_size, tuple((blocks * _BLOCK).tolist()))
+        blocks = np.ceil((extent / voxel_size + 2 * _MARGIN + 1) / BLOCK).astype(int)
+        return cls(low - _MARGIN * voxel_size, voxel_size, tuple((blocks * BLOCK).tolist()))
 
     def to_world(self, indices: NDArray[Any]) -> Floats:
         return self.origin + indices * self.voxel_size
+
+    def places_of(self, points: Floats) -> Floats:
+        return (points - self.origin) / self.voxel_size
 
     def nearest(self, points: Floats) -> tuple[NDArray[np.int32], ...]:
         """The voxel of each point, ready to index an array with."""
@@ -76,12 +82,12 @@ def widened(marked: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
 
 def fuse(scans: Sequence[Scan], points: Floats, grid: Grid, monitor: Monitor) -> Floats:
     """Blocks are judged by their centre; only those on a surface are judged voxel by voxel."""
-    blocks = np.indices([side // _BLOCK for side in grid.shape]).transpose(1, 2, 3, 0)
-    centres = blocks.reshape(-1, 3) * _BLOCK + (_BLOCK - 1) / 2
+    blocks = np.indices([side // BLOCK for side in grid.shape]).transpose(1, 2, 3, 0)
+    centres = blocks.reshape(-1, 3) * BLOCK + (BLOCK - 1) / 2
     inside = (_signed_distance(scans, centres, grid) < 0).reshape(blocks.shape[:3])
     on_boundary = widened(inside, 1) & widened(~inside, 1)
-    distance = np.where(_to_voxels(inside), np.float32(-TRUNCATION), np.float32(TRUNCATION))
-    indices = np.argwhere(_to_voxels(on_boundary) | grid.near(points, 2))
+    distance = np.where(to_voxels(inside), np.float32(-TRUNCATION), np.float32(TRUNCATION))
+    indices = np.argwhere(to_voxels(on_boundary) | grid.near(points, 2))
     chunks = np.split(indices, range(_CHUNK, len(indices), _CHUNK))
 
     def refine(chunk: NDArray[Any]) -> None:
@@ -94,22 +100,50 @@ def fuse(scans: Sequence[Scan], points: Floats, grid: Grid, monitor: Monitor) ->
     return distance
 
 
-def cut_to_box(distance: Floats, points: Floats, grid: Grid) -> Floats:
-    """Empty beyond the points, with a voxel to spare so that a flat subject keeps a body."""
-    box = tuple(slice(axis.min() - 1, axis.max() + 2) for axis in grid.nearest(points))
-    cut = np.full_like(distance, TRUNCATION)
-    cut[box] = distance[box]
-    return cut
+def confirmed(scans: Sequence[Scan], points: Floats, grid: Grid) -> NDArray[np.bool_]:
+    """Which points several scans agree on.
+
+    Without depth, a ray that grazes a silhouette stops anywhere along the visual hull, which goes
+    on far under the subject. No other view has a surface there.
+    """
+    witnesses = np.zeros(len(points), int)
+    projected = project(scans, grid.places_of(points), grid)
+    for scan, (pixels, depth, seen) in zip(scans, projected, strict=True):
+        surface = scan.depth.take(pixels, mode="clip") / np.float32(grid.voxel_size)
+        witnesses += seen & (np.abs(surface - depth) < _AGREEING_VOXELS)
+    return witnesses >= min(_WITNESSES, len(scans) // _SCANS_PER_WITNESS)
 
 
-def _to_voxels(blocks: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return blocks.repeat(_BLOCK, axis=0).repeat(_BLOCK, axis=1).repeat(_BLOCK, axis=2)
+def cut_to_hull(distance: Floats, points: Floats, grid: Grid) -> None:
+    """Empties what is beyond the points' box, or the largest faces of their convex hull.
+
+    Those close the unseen side whichever way is up. A voxel is spared, so a sheet keeps a body.
+    """
+    places = grid.places_of(points)
+    hull = ConvexHull(places, qhull_options="QJ")  # which copes with points in one plane
+    a, b, c = places[hull.simplices].swapaxes(0, 1)
+    largest = np.argsort(-np.linalg.norm(np.cross(b - a, c - a), axis=1))[:_HULL_FACES]
+    normals = np.vstack([hull.equations[largest, :3], np.eye(3), -np.eye(3)]).astype(np.float32)
+    limits = (normals @ places[hull.vertices].T).max(axis=1, keepdims=True).astype(np.float32) + 1
+    for x, plane in enumerate(distance):
+        y, z = np.nonzero(plane < TRUNCATION)
+        voxels = np.array([np.full_like(y, x), y, z], np.float32)
+        beyond = (normals @ voxels - limits).max(axis=0)
+        plane[y, z] = np.clip(beyond, plane[y, z], TRUNCATION)
 
 
-def _signed_distance(scans: Sequence[Scan], voxels: Floats, grid: Grid) -> Floats:
-    """`voxels` (N, 3) are places in the grid, where float32 is exact enough for any scene."""
+def to_voxels(blocks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return blocks.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1).repeat(BLOCK, axis=2)
+
+
+def project(
+    scans: Sequence[Scan], voxels: NDArray[Any], grid: Grid
+) -> Iterator[tuple[NDArray[np.int32], Floats, NDArray[np.bool_]]]:
+    """For each scan: each voxel's flat pixel, its depth in voxels, and whether it is in view.
+
+    `voxels` (N, 3) are places in the grid, where float32 is exact enough for any scene.
+    """
     places = np.vstack([voxels.T, np.ones(len(voxels))], dtype=np.float32)
-    total, weights = np.zeros((2, len(voxels)), np.float32)
     for scan in scans:
         # einsum, because BLAS would start threads of its own within each of ours.
         x, y, depth = np.einsum("ij,jn->in", _projection(scan.camera, grid), places)
@@ -117,7 +151,14 @@ def _signed_distance(scans: Sequence[Scan], voxels: Floats, grid: Grid) -> Float
             x, y = x / depth, y / depth
             height, width = scan.depth.shape
             seen = (depth > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-            surface = scan.depth.take(y.astype(np.int32) * width + x.astype(np.int32), mode="clip")
+            pixels = y.astype(np.int32) * width + x.astype(np.int32)
+        yield pixels, depth, seen
+
+
+def _signed_distance(scans: Sequence[Scan], voxels: Floats, grid: Grid) -> Floats:
+    total, weights = np.zeros((2, len(voxels)), np.float32)
+    for scan, (pixels, depth, seen) in zip(scans, project(scans, voxels, grid), strict=True):
+        surface = scan.depth.take(pixels, mode="clip")
         distance = (surface / np.float32(grid.voxel_size) - depth).clip(-TRUNCATION, TRUNCATION)
         # Trust fades behind the surface, or thin parts would swell to the truncation.
         weight = (1 + distance / TRUNCATION).clip(_HIDDEN_WEIGHT, 1) * seen
@@ -139,6 +180,9 @@ class Scan:
     depth: Floats  # (H, W) planar z, infinite where the view is clear
     points: Floats  # (N, 3), one for each solid pixel within the method's bounds
     colours: Bytes  # (N, 3) sRGB
+    spreads: Floats  # (N,) of where each point's light stops
+    rgba: Bytes  # (H, W, 4)
+    reach: Floats  # (H, W) the depth beyond which nothing shows
 
     @property
     def border_coverage(self) -> float:
@@ -147,7 +191,8 @@ class Scan:
         return float(np.isfinite(np.concatenate(edges)).mean())
 
 
-def scan(method: Method, camera: Camera, longest_side: int) -> Scan:
+def scan(method: Method, camera: Camera, longest_side: int, origin: Floats = _NO_SHIFT) -> Scan:
+    """The scan's camera and points are relative to `origin`."""
     # Outside the image, a distortion polynomial folds far points back into view.
     camera = camera.fitted(longest_side).undistorted()
     frame = method.render(camera, antialias=False)
@@ -156,8 +201,13 @@ def scan(method: Method, camera: Camera, longest_side: int) -> Scan:
     depth = np.where(solid, frame.depth, np.float32(np.inf))
     # A distant background would stretch the grid until the subject filled a single voxel.
     kept = ((points >= method.bounds[0]) & (points <= method.bounds[1])).all(axis=1)
-    colours = to_bytes(frame.rgba[solid][kept, :3])
-    return Scan(camera, depth, points[kept].astype(np.float32), colours)
+    rgba = to_bytes(frame.rgba)
+    spread = np.zeros_like(depth) if frame.uncertainty is None else frame.uncertainty
+    reach = np.where(frame.opacity >= _OPAQUE, depth + _REACH_SPREADS * spread, np.float32(np.inf))
+    pose = camera.camera_to_world.astype(float)
+    pose[:3, 3] -= origin
+    near, points = replace(camera, camera_to_world=pose), (points[kept] - origin).astype(np.float32)
+    return Scan(near, depth, points, rgba[solid][kept, :3], spread[solid][kept], rgba, reach)
 
 
 def cameras_around(bounds: Floats, count: int) -> list[Camera]:

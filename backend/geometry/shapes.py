@@ -1,4 +1,4 @@
-"""A point cloud, a mesh and a sparse volume from the fused distance."""
+"""A point cloud and a mesh from the fused distance."""
 
 from __future__ import annotations
 
@@ -17,15 +17,21 @@ from ..core.camera import Floats
 from ..core.errors import NerfLabError
 from ..core.monitor import Monitor
 from ..imaging.images import Bytes, linear_from_srgb
-from .fusion import TRUNCATION, Grid, Scan, cut_to_box, fuse, widened
+from .fusion import TRUNCATION, Grid, Scan, confirmed, cut_to_hull, fuse, widened
+from .volume import OPAQUE_PER_VOXEL, Volume
 
 Indices = NDArray[np.int32]
 
 _MIN_PART_VERTICES = 30  # anything smaller is a speck about two voxels across
 _MAX_BORDER_COVERAGE = 0.1  # of an object that stands free in its images
 _SHELL_VOXELS = 3
+_SAMPLED_POINTS, _STRAY_SHARE = 200_000, 0.05
 _ROUGHLY = 4.0  # the share by which a rough answer may be too far, at the very worst
-_OPTICAL_DEPTH_PER_VOXEL = 4.0
+
+
+class NoSurfaceError(NerfLabError):
+    def __init__(self) -> None:
+        super().__init__("The model shows no solid surface to extract. Train it for longer.")
 
 
 @dataclass(frozen=True)
@@ -37,18 +43,25 @@ class Geometry:
     vertices: Floats  # (V, 3)
     vertex_colors: Bytes  # (V, 3) sRGB
     faces: Indices  # (F, 3), anticlockwise from outside
-    voxel_indices: Indices  # (M, 3)
-    voxel_density: Floats  # (M,) extinction per scene unit
-    voxel_colors: Floats  # (M, 3) linear
-    voxel_origin: Floats  # (3,) the centre of voxel (0, 0, 0)
-    voxel_size: float
+    point_spacing: float  # the side of the voxels that they were fused in
 
 
-def build_geometry(scans: Sequence[Scan], resolution: int, monitor: Monitor) -> Geometry:
+def build_geometry(
+    scans: Sequence[Scan], resolution: int, monitor: Monitor, with_shell: bool = False
+) -> tuple[Geometry, Volume | None]:
+    """The shell is opaque, under the surface: the volume of a method that has no density."""
     points = np.concatenate([scan.points for scan in scans])
+    colours = np.concatenate([scan.colours for scan in scans])
+    spreads = np.concatenate([scan.spreads for scan in scans])
     _require_surface(len(points) > _MIN_PART_VERTICES)
+    # Silhouettes bound the unseen side of a free object. Behind a room or a landscape nothing
+    # does, so there the mesh ends where the views end.
+    stands_free = np.mean([scan.border_coverage for scan in scans]) < _MAX_BORDER_COVERAGE
+    if stands_free:
+        kept = _near_subject(scans, points, resolution)
+        points, colours, spreads = points[kept], colours[kept], spreads[kept]
     grid = Grid.around(points, resolution)
-    points, colours = _one_per_voxel(points, np.concatenate([s.colours for s in scans]), grid)
+    points, colours = _one_per_voxel(points, colours, spreads, grid)
     distance = fuse(scans, points, grid, monitor)
     # A pixel on an edge blends two depths and floats between them, where other views see nothing.
     agreed = np.abs(distance[grid.nearest(points)]) < 0.75 * TRUNCATION
@@ -56,27 +69,40 @@ def build_geometry(scans: Sequence[Scan], resolution: int, monitor: Monitor) -> 
     points, colours = points[agreed], colours[agreed]
 
     monitor.progress("Meshing", 0, 1)
-    # Silhouettes bound the unseen side of a free object. Behind a room or a landscape nothing
-    # does, so there the mesh ends where the views end.
-    stands_free = np.mean([scan.border_coverage for scan in scans]) < _MAX_BORDER_COVERAGE
     if stands_free:
-        distance = cut_to_box(distance, points, grid)
+        certain = confirmed(scans, points, grid)
+        _require_surface(certain.sum() > _MIN_PART_VERTICES)
+        cut_to_hull(distance, points[certain], grid)
+        kept = certain | (distance[grid.nearest(points)] < 0)
+        points, colours = points[kept], colours[kept]
     vertices, faces = _surface(distance, grid, None if stands_free else grid.near(points, 2))
-    # Colour reaches one empty voxel further, or interpolation would blend the surface with black.
-    voxels = np.argwhere(grid.near(vertices, _SHELL_VOXELS) & widened(distance < 0, 1))
-    filled = np.clip(-distance[tuple(voxels.T)], 0, 1)
     vertex_colours = colours[_nearest(points, vertices, grid)]
-    voxel_colours = vertex_colours[_nearest(vertices, grid.to_world(voxels), grid)]
+    geometry = Geometry(points, colours, vertices, vertex_colours, faces, grid.voxel_size)
+    shell = _shell(geometry, distance, grid) if with_shell else None
     monitor.progress("Meshing", 1, 1)
-    return Geometry(
-        points=points,
-        point_colors=colours,
-        vertices=vertices,
-        vertex_colors=vertex_colours,
-        faces=faces,
+    return geometry, shell
+
+
+def _near_subject(scans: Sequence[Scan], points: Floats, resolution: int) -> NDArray[np.bool_]:
+    """A few stray points would stretch the grid, and leave the subject few of its voxels."""
+    sample = points[:: len(points) // _SAMPLED_POINTS + 1]
+    sample = sample[confirmed(scans, sample, Grid.around(sample, resolution))]
+    _require_surface(len(sample))
+    margin = _STRAY_SHARE * np.ptp(sample, axis=0).max()
+    return ((points >= sample.min(axis=0) - margin) & (points <= sample.max(axis=0) + margin)).all(
+        1
+    )
+
+
+def _shell(geometry: Geometry, distance: Floats, grid: Grid) -> Volume:
+    # Colour reaches one empty voxel further, or interpolation would blend the surface with black.
+    voxels = np.argwhere(grid.near(geometry.vertices, _SHELL_VOXELS) & widened(distance < 0, 1))
+    filled = np.clip(-distance[tuple(voxels.T)], 0, 1)
+    colours = geometry.vertex_colors[_nearest(geometry.vertices, grid.to_world(voxels), grid)]
+    return Volume(
         voxel_indices=voxels.astype(np.int32),
-        voxel_density=filled * np.float32(_OPTICAL_DEPTH_PER_VOXEL / grid.voxel_size),
-        voxel_colors=linear_from_srgb(voxel_colours / np.float32(255)),
+        voxel_density=filled * np.float32(OPAQUE_PER_VOXEL / grid.voxel_size),
+        voxel_colors=linear_from_srgb(colours / np.float32(255)),
         voxel_origin=grid.origin,
         voxel_size=grid.voxel_size,
     )
@@ -84,7 +110,7 @@ def build_geometry(scans: Sequence[Scan], resolution: int, monitor: Monitor) -> 
 
 def _require_surface(found: Any) -> None:
     if not found:
-        raise NerfLabError("The model shows no solid surface to extract. Train it for longer.")
+        raise NoSurfaceError
 
 
 def _nearest(points: Floats, places: Floats, grid: Grid) -> NDArray[np.intp]:
@@ -96,10 +122,15 @@ def _nearest(points: Floats, places: Floats, grid: Grid) -> NDArray[np.intp]:
     return np.asarray(found)
 
 
-def _one_per_voxel(points: Floats, colours: Bytes, grid: Grid) -> tuple[Floats, Bytes]:
+def _one_per_voxel(
+    points: Floats, colours: Bytes, spreads: Floats, grid: Grid
+) -> tuple[Floats, Bytes]:
+    """A ray whose light is spread out has the colour of smoke or glass in it, and counts less."""
     voxels = np.ravel_multi_index(grid.nearest(points), grid.shape)
-    _, group, counts = np.unique(voxels, return_inverse=True, return_counts=True)
-    means = np.column_stack([np.bincount(group, each) / counts for each in (*points.T, *colours.T)])
+    group = np.unique(voxels, return_inverse=True)[1]
+    weights = 1 / (1 + np.square(spreads / (_SHELL_VOXELS * grid.voxel_size)))
+    sums = [np.bincount(group, each * weights) for each in (*points.T, *colours.T)]
+    means = np.column_stack(sums) / np.bincount(group, weights)[:, None]
     return means[:, :3].astype(np.float32), np.rint(means[:, 3:]).astype(np.uint8)
 
 

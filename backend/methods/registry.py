@@ -12,10 +12,11 @@ from ..core.errors import NerfLabError
 from ..core.jobs.tasks import resolve
 from ..core.method_table import IMAGE_BASED_METHODS, TRAINED_METHODS, Method
 from ..core.monitor import SILENT, Monitor
+from ..core.relinking import open_linked
 from ..core.run import Run
 from ..core.settings.train import TrainSettings
 from ..training.loop import train_run
-from ..training.resume import claimed_run
+from ..training.resume import claimed_run, record_held_out_views
 from .device_choice import device_for
 
 
@@ -46,12 +47,14 @@ def train_method(
 ) -> dict[str, Any]:
     """`run` is from `claimed_run`. If `may_grow`, its dataset may have gained training views."""
     choose_device = functools.partial(device_for, settings.method, settings.device, monitor)
-    return train_run(dataset, run, settings, choose_device, monitor, may_grow)
+    result = train_run(dataset, run, settings, choose_device, monitor, may_grow)
+    record_held_out_views(run)
+    return {**result, "warnings": [*result.get("warnings", []), *run.statistics["warnings"]]}
 
 
 def train_on(run: str, training: Mapping[str, Any], monitor: Monitor = SILENT) -> dict[str, Any]:
     """Resumes a run whose dataset has gained training views."""
     folder = Path(run)
-    dataset = Run.open(folder).dataset
+    dataset = open_linked(folder, monitor).dataset
     with claimed_run(dataset, folder, {**training, "resume": True}) as (claimed, settings):
         return train_method(dataset, claimed, settings, monitor, may_grow=True)

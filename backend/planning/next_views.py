@@ -19,7 +19,6 @@ from ..core.camera import Camera, Floats
 from ..core.errors import NerfLabError
 from ..core.method_table import Frame, Method
 from ..core.monitor import SILENT, Monitor
-from ..core.readers import read_dataset
 from ..core.run import Run
 from ..methods.registry import open_method
 from .candidates import candidate_cameras
@@ -61,7 +60,7 @@ def plan_next_views(
     """A worker's task. The cameras have the dataset's full size, whatever the run's."""
     opened = Run.open(Path(run))
     method = open_method(opened, device)
-    cameras = [view.camera for view in read_dataset(opened.dataset).splits["train"]]
+    cameras = [view.camera for view in opened.read_dataset(full_size=True).splits["train"]]
     rng = np.random.default_rng([opened.settings.get("seed", 0), len(cameras)])
     wanted = max(_LEAST_CANDIDATES, _CANDIDATES_PER_VIEW * count)
     candidates = candidate_cameras(cameras, wanted, rng)

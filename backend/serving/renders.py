@@ -8,6 +8,7 @@ from typing import Any
 from ..core.camera import Camera
 from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
+from ..core.relinking import open_linked
 from ..core.run import Run
 from ..evaluation.scoring import Scorer
 from ..imaging.frames import render_views
@@ -17,9 +18,10 @@ from ..methods.registry import open_method
 def render_split(
     run: str, split: str, method: str, device: str, out: str, monitor: Monitor = SILENT
 ) -> dict[str, Any]:
-    opened = Run.open(Path(run))
-    views = opened.read_dataset().splits[split]
-    return render_views(open_method(opened, device, method), views, Path(out), monitor)
+    opened = open_linked(Path(run), monitor)
+    views = opened.views_of(opened.read_dataset(), split)
+    renderer, in_bands = open_method(opened, device, method), method == opened.method
+    return render_views(renderer, views, Path(out), monitor, in_bands=in_bands)
 
 
 def score_pair(

@@ -16,6 +16,7 @@ from ..core.jobs.view_protocol import Kind, ViewFrame, send_frame, take_requests
 from ..core.method_table import Frame, Method
 from ..core.monitor import SILENT, Monitor
 from ..core.run import Run
+from ..imaging.frames import bands
 from ..imaging.images import linear_from_srgb, to_bytes
 from ..imaging.metrics import share_of_depth
 from ..imaging.pictures import FULL_SCALES, HEAT
@@ -76,9 +77,7 @@ class ViewServer:
             send_frame(self._folder, channel, frame)
 
         if (kind := request["kind"]) == "final":
-            frame = self._method.render(camera, crop)
-            passes = np.stack([frame.depth[::-1], _uncertainty(frame)[::-1]])
-            send(True, linear_premultiplied(_whole_range(frame)[::-1]), passes)
+            send(True, *self._final(camera, crop))
             return
         scale = math.sqrt(self._piece_pixels / (camera.width * camera.height))
         if scale < 1:
@@ -96,6 +95,16 @@ class ViewServer:
             # Bands cross the subject and miss it by turns, so they must not set the pace.
             rgba[bottom:top] = self._render(band, crop, kind, sets_pace=scale >= 1)
         send(True, rgba)
+
+    def _final(self, camera: Camera, crop: Floats | None) -> tuple[Floats, Floats]:
+        size = camera.height, camera.width
+        rgba, passes = np.empty((*size, 4), np.float32), np.empty((2, *size), np.float32)
+        parts = list(bands(camera)) if self._in_bands else [(slice(None), camera)]
+        for rows, band in parts:
+            frame = self._method.render(band, crop, antialias=len(parts) == 1)
+            rgba[::-1][rows] = linear_premultiplied(_whole_range(frame))
+            passes[:, ::-1][:, rows] = frame.depth, _uncertainty(frame)
+        return rgba, passes
 
     def _render(
         self, camera: Camera, crop: Floats | None, kind: Kind, sets_pace: bool = True

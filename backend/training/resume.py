@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..core.checksums import view_checksums as view_checksums
 from ..core.dataset import View
 from ..core.errors import NerfLabError
 from ..core.files.atomic import remove_partial_files
 from ..core.files.folders import is_vacant, locked, require_vacant
+from ..core.relinking import relinked
 from ..core.run import MODEL_FILE, POSES_FOLDER, RECORD_FILE, Run
 from ..core.settings.train import TrainSettings
-
-_READERS = 4
 
 
 @contextmanager
@@ -38,6 +35,9 @@ def claimed_run(
         remove_partial_files(folder)
         if settings.resume:
             run = Run.open(folder)
+            is_elsewhere = run.dataset.resolve() != dataset.resolve() and not run.has_own_poses
+            if is_elsewhere and run.checksums:
+                run = relinked(run, dataset)
             yield run, TrainSettings.resuming(run.settings, given)
             return
         if (folder / MODEL_FILE).exists():
@@ -55,21 +55,12 @@ def claimed_run(
             raise
 
 
-def view_checksums(views: Sequence[View]) -> list[str]:
-    """Of each view's camera and files, wherever they are."""
-
-    def checksum(view: View) -> str:
-        camera = view.camera
-        lens = camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion, view.depth_scale
-        # Rounded, because the last bits of a pose differ between machines.
-        numbers = [round(float(x), 6) + 0.0 for x in (*camera.camera_to_world.flat, *lens)]
-        total = zlib.crc32(json.dumps(numbers).encode())
-        for path in filter(None, (view.image_path, view.depth_path, view.mask_path)):
-            total = zlib.crc32(path.read_bytes(), total)
-        return f"{total:08x}"
-
-    with ThreadPoolExecutor(_READERS) as pool:
-        return list(pool.map(checksum, views))
+def record_held_out_views(run: Run) -> None:
+    """Once, so that training on cannot make replaced views pass for the first ones."""
+    if not run.held_out_checksums:
+        splits = run.read_listed().splits
+        run.held_out_checksums = {s: view_checksums(splits[s]) for s in splits if s != "train"}
+        run.save()
 
 
 def require_same_views(

@@ -13,6 +13,7 @@ import numpy as np
 from mathutils import Matrix, Vector
 
 from ...backend.core.camera import Floats
+from ...backend.core.precision import local_origin
 from ...backend.core.settings.commands import FILES
 from ...synthetic.blender.shading import node_tree_of
 from ...synthetic.blender.working_space import rec709_to_working
@@ -25,20 +26,23 @@ _NODE_SPACING_PX = 220
 def import_geometry(
     target: Target, folder: Path, to_scene: Floats, kinds: Collection[str], light_scale: float = 1.0
 ) -> Pauses:
-    def add(name: str, data: Any) -> Any:
+    def add(name: str, data: Any, origin: Floats) -> Any:
         added = add_object(target.collection, name, data)
-        added.matrix_world = Matrix(to_scene.tolist())
+        added.matrix_world = Matrix(to_scene.tolist()) @ Matrix.Translation(origin)
         return added
 
     def add_mesh(name: str, vertices: Floats, faces: Any, colours: Any) -> Any:
-        material = partial(unlit_material, name, light_scale)
-        return add(name, (yield from coloured_mesh(name, vertices, faces, colours / 255, material)))
+        material, origin = partial(unlit_material, name, light_scale), local_origin(vertices)
+        mesh = yield from coloured_mesh(name, vertices - origin, faces, colours / 255, material)
+        return add(name, mesh, origin)
 
     with np.load(folder / FILES["arrays"]) as arrays:
+        corner, voxel_size = arrays["voxel_origin"], float(arrays["voxel_size"])
         if "points" in kinds:
             cloud = arrays["points"], np.empty((0, 3)), arrays["point_colors"]
             added = yield from add_mesh("NeRF Points", *cloud)
-            tree = _points_tree(0.6 * float(arrays["voxel_size"]), added.data.materials[0])
+            spacing = float(arrays.get("point_spacing", voxel_size))
+            tree = _points_tree(0.6 * spacing, added.data.materials[0])
             added.modifiers.new("Points", "NODES").node_group = tree
             yield 1
         if "mesh" in kinds:
@@ -46,12 +50,17 @@ def import_geometry(
             yield None
             yield from add_mesh("NeRF Mesh", *surface)
             yield None
-    if "volume" in kinds:
-        volume = bpy.data.volumes.new("NeRF Volume")
-        volume.filepath = str(folder / FILES["volume"])
-        volume.render.space = "OBJECT"  # so that scaling it does not change its opacity
-        volume.materials.append(_volume_material(light_scale))
-        add("NeRF Volume", volume)
+        if "volume" in kinds:
+            far_corner = corner + voxel_size * (arrays["voxel_indices"].max(axis=0) + 1)
+            origin = local_origin(np.array([corner, far_corner]))
+            volume = bpy.data.volumes.new("NeRF Volume")
+            volume.filepath = str(folder / FILES["volume"])
+            volume.render.space = "OBJECT"  # so that scaling it does not change its opacity
+            volume.materials.append(_volume_material(light_scale))
+            added = add("NeRF Volume", volume, origin)
+            if origin.any():
+                tree = _recentring_tree(corner, origin)
+                added.modifiers.new("Local origin", "NODES").node_group = tree
 
 
 def unlit_material(name: str, light_scale: float) -> Any:
@@ -110,18 +119,30 @@ def _from_rec709(tree: Any, colour: Any, scale: float) -> Any:
 
 
 def _points_tree(radius: float, material: Any) -> Any:
-    tree = bpy.data.node_groups.new("NeRF Points", "GeometryNodeTree")
+    tree, (points, paint) = _geometry_tree("NeRF Points", "MeshToPoints", "SetMaterial")
+    points.inputs["Radius"].default_value = radius
+    paint.inputs["Material"].default_value = material
+    return tree
+
+
+def _recentring_tree(corner: Floats, origin: Floats) -> Any:
+    """The file's grids lie in place. Blender rounds their corner to float32, so the first move
+    takes it exactly to zero, and the second is short enough to be precise."""
+    tree, moves = _geometry_tree("NeRF Local Origin", "Transform", "Transform")
+    for node, move in zip(moves, (-corner, corner - origin), strict=True):
+        node.inputs["Translation"].default_value = move
+    return tree
+
+
+def _geometry_tree(name: str, *kinds: str) -> tuple[Any, list[Any]]:
+    tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
-    nodes = _row(
-        tree, "NodeGroupInput", "GeometryNodeMeshToPoints", "GeometryNodeSetMaterial",
-        "NodeGroupOutput", prefix="",
-    )  # fmt: skip
-    nodes[1].inputs["Radius"].default_value = radius
-    nodes[2].inputs["Material"].default_value = material
+    inner = (f"GeometryNode{kind}" for kind in kinds)
+    nodes = _row(tree, "NodeGroupInput", *inner, "NodeGroupOutput", prefix="")
     for source, target in pairwise(nodes):
         tree.links.new(source.outputs[0], target.inputs[0])
-    return tree
+    return tree, nodes[1:-1]
 
 
 def _empty_material(name: str) -> tuple[Any, Any]:

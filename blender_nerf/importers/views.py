@@ -15,6 +15,7 @@ import numpy as np
 from mathutils import Matrix
 
 from ...backend.core.camera import Camera, Floats
+from ...backend.core.precision import local_origin
 from ...synthetic.blender.cameras import set_lens
 from ..common.dataset_transform import moved, scale_of
 from ..common.pixels import pixels_of
@@ -69,10 +70,11 @@ def import_views(
             yield done
             depth = _consumed(_depth_image(view.name, view.depth, 1))[..., 0] * scale
             yield done
-            arrays, name = relief(camera, depth[::-1], rgba[::-1]), f"{view.name} depth"
+            vertices, quads, colours = relief(camera, depth[::-1], rgba[::-1])
+            name, origin = f"{view.name} depth", local_origin(vertices)
             yield done
-            mesh = yield from coloured_mesh(name, *arrays, material)
-            add_object(target.collection, name, mesh)
+            mesh = yield from coloured_mesh(name, vertices - origin, quads, colours, material)
+            add_object(target.collection, name, mesh).location = origin
             yield done
 
 

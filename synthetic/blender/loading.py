@@ -10,6 +10,7 @@ import bpy
 from ...backend.core.errors import NerfLabError
 from ...backend.core.monitor import SILENT, Monitor
 from .caches import caches_redirected
+from .gltf_remedies import missing_extension, remedy_for
 from .render_device import wants_gpu
 from .subject import imported_results
 
@@ -34,12 +35,14 @@ def open_scene(path: Path) -> None:
             start_empty()
             bpy.ops.import_scene.gltf(filepath=str(path), disable_bone_shape=True)
     except RuntimeError as error:
+        failure = f"Blender {bpy.app.version_string} cannot open {path}"
+        if extension := missing_extension(str(error).replace(str(path), "")):
+            raise NerfLabError(f"{failure}. {remedy_for(extension, path)}") from error
         # An importer's failure arrives as a whole traceback, whose last exception says why.
         lines = [line for line in str(error).splitlines() if "Error" in line] or [str(error)]
         reason = lines[-1].removeprefix("Error: ").rstrip(". ")
         raise NerfLabError(
-            f"Blender {bpy.app.version_string} cannot open {path} ({reason}). Check that the "
-            "file is complete and not from a newer Blender."
+            f"{failure} ({reason}). Check that the file is complete and not from a newer Blender."
         ) from error
     if bpy.context.mode != "OBJECT":  # a file keeps the mode it was saved in
         bpy.ops.object.mode_set(mode="OBJECT")

@@ -114,9 +114,9 @@ def test_a_wall_that_fills_the_views_gets_no_back():
     camera = Camera(8, 8, 8, 8, 4, 4, np.eye(4))
     poses = (look_at([x, 0, 3], np.array([x, 0, 0])) for x in (0, 1))
     scans = [scan(Wall(), replace(camera, camera_to_world=pose), 64) for pose in poses]
-    geometry = build_geometry(scans, 32, SILENT)
+    geometry, _ = build_geometry(scans, 32, SILENT)
     mesh = trimesh.Trimesh(geometry.vertices, geometry.faces)
-    on_wall = np.abs(mesh.triangles_center[:, 2]) < 0.1 * geometry.voxel_size
+    on_wall = np.abs(mesh.triangles_center[:, 2]) < 0.1 * geometry.point_spacing
     assert mesh.area_faces[on_wall].sum() == pytest.approx(4 * 3, rel=0.1)
     assert mesh.face_normals[:, 2].min() > -0.1
-    assert np.abs(geometry.vertices[:, 2]).max() < 3 * geometry.voxel_size
+    assert np.abs(geometry.vertices[:, 2]).max() < 3 * geometry.point_spacing

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -65,6 +66,17 @@ def replacing(path: Path, patience_seconds: float | None = None) -> Iterator[Pat
         finally:
             with suppress(OSError):  # it is litter, and must not hide why the write failed
                 scratch.unlink()
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A scratch folder inside `folder`, whose lock the caller holds."""
+    scratch = folder / f"{PARTIAL}new"
+    shutil.rmtree(scratch, ignore_errors=True)  # of a killed job
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +16,10 @@ from .atomic import (
     PARTIAL,
     POLL_SECONDS,
     explaining_write_errors,
+    patiently,
     read_json,
+    remove_file,
+    remove_partial_files,
     write_json,
 )
 
@@ -108,7 +112,8 @@ def check_output(folder: Path, command: str) -> set[str]:
     written = set(map(str, read_json(ledger)))
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
-        if not (path == ledger or is_litter(path) or name in written or path.is_dir()):
+        is_spare = is_litter(path) or name.startswith(PARTIAL)
+        if not (path == ledger or is_spare or name in written or path.is_dir()):
             raise NerfLabError(
                 f"{folder} already holds other files, such as {name}. "
                 "Move them, or choose a new or empty folder."
@@ -119,6 +124,33 @@ def check_output(folder: Path, command: str) -> set[str]:
 def claim_output(folder: Path, command: str, names: Iterable[str]) -> None:
     """Records `names` before they are written, so that an interrupted command can run again."""
     write_json(_ledger(folder, command), sorted(check_output(folder, command).union(names)))
+
+
+def replace_output(folder: Path, command: str, staged: Path, voucher: str) -> None:
+    """Puts the files in `staged` in place of all that `command` wrote before.
+
+    The file `voucher` says that the rest is whole, so it goes first and comes back last.
+    """
+    earlier = check_output(folder, command)
+    names = {path.relative_to(staged).as_posix() for path in staged.rglob("*") if path.is_file()}
+    claim_output(folder, command, names)
+    remove_file(folder / voucher)
+    remove_partial_files(folder)
+    for path in sorted(folder.rglob("*"), reverse=True):  # a folder comes after what it holds
+        name = path.relative_to(folder).as_posix()
+        if path.is_relative_to(staged):
+            continue
+        if path.is_file() and name in earlier and name not in names:
+            remove_file(path)
+        elif path.is_dir() and not path.is_symlink():
+            remove_partial_files(path)
+            if not any(path.iterdir()) and any(each.startswith(f"{name}/") for each in earlier):
+                path.rmdir()
+    for name in [*names - {voucher}, voucher]:
+        target = folder / name
+        with explaining_write_errors(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            patiently(partial((staged / name).replace, target), target)
 
 
 def _ledger(folder: Path, command: str) -> Path:

@@ -31,12 +31,15 @@ function drawCurves(chart) {
     ...times.map((time) =>
       svg("text", { x: x(time), y: height - 6, "text-anchor": "middle" }, `${time} s`)),
   ];
-  const curves = data.methods.map(({ label, curve }, method) =>
+  const curves = data.methods.map(({ label, curve, split }, method) =>
     svg("g", { class: seriesClass(method) },
-      svg("polyline", { points: curve.map(({ seconds, psnr }) => [x(seconds), y(psnr)]).join(" ") }),
+      svg("polyline", {
+        points: curve.map(({ seconds, psnr }) => [x(seconds), y(psnr)]).join(" "),
+        "stroke-dasharray": split === "training" ? "4 4" : "none",
+      }),
       ...curve.map(({ seconds, psnr }) =>
         svg("circle", { cx: x(seconds), cy: y(psnr), r: 3 },
-          svg("title", {}, `${label}: ${psnr.toFixed(2)} dB after ${seconds.toFixed(1)} s`)))));
+          svg("title", {}, `${label}: ${psnr.toFixed(2)} dB on ${split} views after ${seconds.toFixed(1)} s`)))));
   chart.replaceChildren(...axes, ...curves);
 }
 
