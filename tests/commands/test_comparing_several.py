@@ -151,22 +151,28 @@ def test_a_rerun_leaves_nothing_stale(run, add_run, tmp_path):
     api.compare(run)
     alone = files_in(folder)
     api.compare(run, methods="nearest", with_runs=[add_run(tmp_path / "other")])
-    (folder / "truth/.partial-1-r_0.png").touch()  # as a kill leaves it
+    (folder / "truth/.partial-1-r_0.png").touch()  # as a kill leaves them
+    shutil.copytree(folder / "truth", folder / ".partial-new/truth")
     api.compare(run)
     assert files_in(folder) == alone
     assert list(api.compare(run, methods="nearest")["methods"]) == ["nearest"]
     assert "r_0.png" not in files_in(folder)
 
 
-def test_a_stopped_comparison_leaves_no_report_of_other_images(run):
+@pytest.mark.parametrize("last_stage", ["Comparing fast", "Making sharp pictures"])
+def test_a_stopped_comparison_leaves_the_last_one_whole(run, ball, last_stage):
     class Stopping(api.Monitor):
         def progress(self, stage, done, total, **details):
-            self.stop_requested = done == 2
+            self.stop_requested = (stage, done) == (last_stage, 2)
+
+    def contents():
+        return {path: path.read_bytes() for path in (run / "compare").rglob("*") if path.is_file()}
 
     api.compare(run)
+    before, ball.radius = contents(), 1.5
     with pytest.raises(CancelledError):
         api.compare(run, monitor=Stopping())
-    assert not files_in(run / "compare/test") & {"scores.json", "scores.csv", "report.html"}
+    assert contents() == before
 
 
 def test_two_comparisons_do_not_share_a_folder(run):

@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 import trimesh
 from nerflab import api
-from nerflab.backend.core.camera import Camera, look_at
+from nerflab.backend.core.camera import Camera, look_at, rotation_by
 from nerflab.backend.core.errors import NerfLabError
+from nerflab.backend.core.files.folders import locked
 from nerflab.backend.core.method_table import Frame
 from nerflab.backend.core.monitor import SILENT
+from nerflab.backend.core.spacing import lattice
 from nerflab.backend.geometry.fusion import scan
 from nerflab.backend.geometry.shapes import build_geometry
 from nerflab.backend.imaging.images import read_rgba8
+from nerflab.blender_nerf.importers import Target
+from nerflab.blender_nerf.importers.geometry import import_geometry
 from nerflab.synthetic import launch
 from scipy.ndimage import center_of_mass
 
@@ -120,3 +124,89 @@ def test_a_wall_that_fills_the_views_gets_no_back():
     assert mesh.area_faces[on_wall].sum() == pytest.approx(4 * 3, rel=0.1)
     assert mesh.face_normals[:, 2].min() > -0.1
     assert np.abs(geometry.vertices[:, 2]).max() < 3 * geometry.point_spacing
+
+
+def test_extract_keeps_out_of_a_folder_that_is_locked(run, tmp_path):
+    with locked(tmp_path / "out"), pytest.raises(NerfLabError, match="Another job"):
+        api.extract(run, tmp_path / "out", resolution=16)
+
+
+def test_far_from_the_origin_nothing_loses_precision(run, ball, dataset, tmp_path):
+    shutil.rmtree(dataset)
+    near = api.extract(run, tmp_path / "near", resolution=48, views=24, volume=False)
+    shift = np.array([4.1e6 + 0.3, -6.2e5, 4.8e6 + 0.1])
+    ball.centre, ball.bounds = ball.centre + shift, ball.bounds + shift
+    far = api.extract(run, tmp_path / "far", resolution=48, views=24, volume=False)
+    assert far["points"] == pytest.approx(near["points"], rel=0.01)
+    files = far["files"]
+    cloud, mesh = trimesh.load(files["points"]), trimesh.load(files["mesh"], process=False)
+    assert_on_ball(ball, cloud.vertices, cloud.colors / 255)
+    assert_on_ball(ball, mesh.vertices, mesh.visual.vertex_colors / 255)
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    bpy.ops.import_scene.gltf(filepath=files["gltf"])
+    list(import_geometry(Target(bpy.context.scene, "far"), tmp_path / "far", np.eye(4), {"mesh"}))
+    bpy.context.view_layer.update()
+    imported = [each for each in bpy.data.objects if each.type == "MESH"]
+    assert len(imported) == 2
+    for each in imported:
+        matrix = np.array(each.matrix_world, float)
+        places = np.array([v.co for v in each.data.vertices], float) @ matrix[:3, :3].T
+        radii = np.linalg.norm(places + matrix[:3, 3] - ball.centre, axis=1)
+        assert np.abs(radii - ball.radius).mean() < 0.02
+
+
+@pytest.mark.parametrize("tilt", [0.0, 0.6])
+def test_stray_depth_under_a_plate_gives_it_no_keel(tilt):
+    turn = np.eye(4)
+    turn[:3, :3] = rotation_by(np.array([tilt, 0, 0]))
+
+    class Plate:
+        """Of radius 1. A few rays at its near rim go on, as in a field without depth."""
+
+        bounds = np.array([[-2.0] * 3, [2.0] * 3])
+
+        def render(self, camera, antialias):
+            camera = replace(camera, camera_to_world=turn.T @ camera.camera_to_world)
+            pixels = camera.pixel_centres()
+            rays = camera.unproject(pixels, np.ones(pixels.shape[:2])) - camera.position
+            depth = -camera.position[2] / rays[..., 2]
+            hit = np.linalg.norm(camera.position + rays * depth[..., None], axis=-1) < 1
+            depth[np.flatnonzero(hit[:, 32])[-1], 32] += rng.uniform(0.2, 1.1)
+            return Frame(np.dstack([hit] * 4).astype("f4"), (depth * hit).astype("f4"))
+
+    rng = np.random.default_rng(0)
+    poses = (turn @ look_at(4 * way, np.zeros(3)) for way in lattice(24, 0.5, 0.8))
+    scans = [scan(Plate(), Camera(8, 8, 12, 12, 4, 4, pose), 64) for pose in poses]
+    geometry, _ = build_geometry(scans, 32, SILENT)
+    for places in (geometry.points, geometry.vertices):
+        assert np.abs(places @ turn[:3, 2]).max() < 3 * geometry.point_spacing
+        assert np.ptp(places[:, 0]) == pytest.approx(2, abs=0.15)
+
+
+@pytest.mark.parametrize("extinction", [0.1, 0.5])
+def test_smoke_keeps_its_density_even_if_it_has_no_surface(run, ball, tmp_path, extinction):
+    solid = ball.render
+
+    def render(camera, antialias):
+        entry, pixels = solid(camera).depth, camera.pixel_centres()
+        rays = camera.unproject(pixels, np.ones(entry.shape)) - camera.position
+        length = np.linalg.norm(rays, axis=-1)
+        chord = 2 * (rays @ (ball.centre - camera.position) / length - entry * length) * (entry > 0)
+        alpha = 1 - np.exp(-extinction * chord)
+        depth = (entry + np.log(2) / extinction / length) * (alpha > 0.5)
+        rgb = np.broadcast_to([0.8, 0.4, 0.2], (*alpha.shape, 3))
+        return Frame(np.dstack([rgb, alpha]).astype("f4"), depth.astype("f4"))
+
+    ball.render = render
+    ball.density_at = lambda at, side: extinction * (np.linalg.norm(at - ball.centre, axis=1) < 2)
+    result = api.extract(run, tmp_path / "out", resolution=24, volume=False)
+    assert ("mesh" in result["files"]) == (extinction == 0.5)
+    arrays = np.load(result["files"]["arrays"])
+    mass = arrays["voxel_density"].sum() * arrays["voxel_size"] ** 3
+    assert mass == pytest.approx(extinction * 4 / 3 * np.pi * 8, rel=0.05)
+    colours = arrays["voxel_colors"][arrays["voxel_density"] > 0]
+    assert np.abs(colours - [0.604, 0.133, 0.033]).max() < 0.01
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    target = Target(bpy.context.scene, "smoke")
+    list(import_geometry(target, tmp_path / "out", np.eye(4), {"points", "mesh"}))
+    assert len(bpy.data.meshes["NeRF Mesh"].polygons) == result["faces"]

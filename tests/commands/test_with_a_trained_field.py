@@ -1,8 +1,11 @@
+import shutil
+
 import numpy as np
 import pytest
 import trimesh
 from nerflab import api
 from nerflab.__main__ import main
+from nerflab.backend.imaging.images import read_rgba8, write_png
 from nerflab.backend.serving.renders import score_pair
 
 
@@ -12,6 +15,7 @@ def test_train_compare_and_extract(dataset, ball, tmp_path, capfd):
     out = capfd.readouterr().out
     for expected in ("without depth", "startup", "loading", "compilation", "training"):
         assert expected in out
+    assert "quick check on test views" in out and "warning" not in out
 
     compared = api.compare(run)
     assert not compared["protocol"]["trained_with_depth"]
@@ -24,3 +28,24 @@ def test_train_compare_and_extract(dataset, ball, tmp_path, capfd):
     files = api.extract(run, tmp_path / "geometry", resolution=32, volume=False)["files"]
     radii = np.linalg.norm(trimesh.load(files["mesh"]).vertices - ball.centre, axis=1)
     assert np.median(radii) == pytest.approx(ball.radius, rel=0.1)
+
+
+def test_test_views_are_shown_but_never_steer_and_a_failure_is_told(dataset, tmp_path, capfd):
+    run, other = tmp_path / "run", shutil.copytree(dataset, tmp_path / "other")
+    api.train(dataset, run, steps=40)
+    for path in (other / "test").glob("*.png"):
+        write_png(path, read_rgba8(path) ^ np.uint8([128, 128, 128, 0]))
+    assert main(["train", str(other), str(tmp_path / "misled"), "--steps", "40"]) == 0
+    out, err = capfd.readouterr()
+    assert "Warning: held-out views score" in err and "see the warning" in out
+    models = [(each / "model.safetensors").read_bytes() for each in (run, tmp_path / "misled")]
+    assert models[0] == models[1]
+    result = api.compare(tmp_path / "misled")
+    page = (tmp_path / "misled/compare/test/report.html").read_text("utf-8")
+    assert "far below the training views" in result["warnings"][-1]
+    assert "far below the training views" in page and "fast, on test views" in page
+    moved = other.rename(tmp_path / "moved")
+    assert api.train(moved, tmp_path / "misled", steps=1, resume=True)["statistics"]["warnings"]
+    shutil.copy(dataset / "test/r_0.png", moved / "test")
+    with pytest.raises(api.NerfLabError, match="1 of its 5 test views"):
+        api.compare(tmp_path / "misled")
