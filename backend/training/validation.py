@@ -30,7 +30,7 @@ _LEAST_GAIN_DB = 2.0  # over a flat colour
 _BLANK_DB = 55.0  # a flat colour scores this on an image that shows nothing
 # A gap that is a failure, if the held-out views are also under that PSNR.
 _GAPS_DB = ((7.0, 20.0), (10.0, 23.0), (14.0, 30.0), (20.0, 36.0))
-_FEW_STEPS, _FEW_VIEWS = 100, 20
+_FEW_STEPS, _FEW_STEPS_IF_SLOW, _FEW_VIEWS = 100, 5000, 20
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,8 @@ class Validation:
                 return []
 
         held_out = [] if self.split == "train" else fits(self.split)
-        failure = diagnose(fits("train"), held_out, steps, len(self.splits["train"]))
+        enough = _FEW_STEPS_IF_SLOW if self._renders_slowly else _FEW_STEPS
+        failure = diagnose(fits("train"), held_out, steps, len(self.splits["train"]), enough)
         return [f"Warning: {failure}"] if failure else []
 
 
@@ -137,7 +138,11 @@ def _typical(values: Sequence[float | None], otherwise: float) -> float:
 
 
 def diagnose(
-    training: Sequence[Fit], held_out: Sequence[Fit], steps: int, views: int
+    training: Sequence[Fit],
+    held_out: Sequence[Fit],
+    steps: int,
+    views: int,
+    enough_steps: int = _FEW_STEPS,
 ) -> str | None:
     """What went wrong, and the likely cause. Medians keep one odd view from deciding."""
     if training and all(fit.is_blank for fit in training):
@@ -146,7 +151,9 @@ def diagnose(
     if not training:
         return None
     mismatch = "the cameras, masks or depth do not match the images; `nerflab inspect` checks them"
-    too_short = f"{steps} steps are too few; train on with --resume" if steps < _FEW_STEPS else None
+    too_short = (
+        f"{steps} steps are too few; train on with --resume" if steps < enough_steps else None
+    )
     ours, gain = median(fit.psnr for fit in training), median(fit.gain for fit in training)
     shown = _typical([fit.shown for fit in training], otherwise=1.0)
     if shown < _LEAST_SHOWN:
