@@ -41,9 +41,10 @@ class TerminalMonitor(Monitor):
     def note(self, message: str) -> None:
         if message not in self._noted:
             self._noted.add(message)
-            tqdm.write(
-                message if message.startswith("Warning: ") else f"Note: {message}", file=sys.stderr
-            )
+            is_warning = message.startswith("Warning: ")
+            if is_warning:
+                self.close()  # so that it comes last
+            tqdm.write(message if is_warning else f"Note: {message}", file=sys.stderr)
 
     def interrupt(self, *_: object) -> None:
         """The handler of Ctrl+C."""

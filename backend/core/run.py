@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -72,16 +72,23 @@ class Run:
         holdout = self.settings.get("holdout", HOLD_OUT_EVERY)
         return read_dataset(self.dataset, require_images, holdout=holdout)
 
-    def read_dataset(self, full_size: bool = False) -> Dataset:
+    def read_dataset(self) -> Dataset:
         """As the run was trained on it. It may have gained views; other changes are refused."""
+        return self._unchanged_dataset().downscaled(self.downscale)
+
+    def training_views(self, full_size: bool = False) -> list[View]:
+        """For work that must not depend on the held-out views, even on whether they changed."""
+        dataset = replace(self, held_out_checksums={})._unchanged_dataset()
+        return dataset.downscaled(1 if full_size else self.downscale).splits.get("train", [])
+
+    def _unchanged_dataset(self) -> Dataset:
         dataset = self.read_listed()
         if change := self.change_in(dataset):
             raise NerfLabError(
                 f"{self.dataset} is no longer what {self.folder} was trained on: {change}. "
                 f"Restore it, train a new run, or {_RELINK}."
             )
-        dataset = dataset.interpreted(self.statistics.get("reading", {}))
-        return dataset if full_size else dataset.downscaled(self.downscale)
+        return dataset.interpreted(self.statistics.get("reading", {}))
 
     def change_in(self, listed: Dataset) -> str | None:
         return first_change(listed, {"train": self.checksums, **self.held_out_checksums})

@@ -58,14 +58,14 @@ def _choose_cameras(run: Run, method: Method, count: int) -> tuple[list[Camera],
     warnings = []
     try:
         try:
-            dataset = run.read_dataset()
+            views = run.training_views(full_size=True)
         except NerfLabError as error:  # its images are not needed
-            dataset = run.read_listed(require_images=False)
+            views = run.read_listed(require_images=False).splits["train"]
             warnings.append(f"The dataset's cameras were used, and may not suit the model. {error}")
     except NerfLabError as error:
         warning = f"The model was scanned from all around, not from its training cameras: {error}"
         return cameras_around(np.asarray(method.bounds, float), count), [warning]
-    cameras = [view.camera for view in dataset.splits["train"]]
+    cameras = [view.camera for view in views]
     return [cameras[i] for i in islice(PoseIndex(cameras).most_varied_first(), count)], warnings
 
 

@@ -25,7 +25,7 @@ def open_method(run: Run, device: str = "auto", name: str | None = None) -> Meth
     run.check_method(name)
     if name in IMAGE_BASED_METHODS:
         own = functools.cache(lambda: open_method(run, device))
-        return open_image_based(name, run.read_dataset().splits.get("train", []), device, own)
+        return open_image_based(name, run.training_views(), device, own)
     if run.method not in TRAINED_METHODS:
         raise NerfLabError(f"{run.folder} uses the method {run.method!r}. Upgrade NeRF Lab.")
     load: Callable[..., Method] = resolve(TRAINED_METHODS[run.method].load)

@@ -60,7 +60,7 @@ def plan_next_views(
     """A worker's task. The cameras have the dataset's full size, whatever the run's."""
     opened = Run.open(Path(run))
     method = open_method(opened, device)
-    cameras = [view.camera for view in opened.read_dataset(full_size=True).splits["train"]]
+    cameras = [view.camera for view in opened.training_views(full_size=True)]
     rng = np.random.default_rng([opened.settings.get("seed", 0), len(cameras)])
     wanted = max(_LEAST_CANDIDATES, _CANDIDATES_PER_VIEW * count)
     candidates = candidate_cameras(cameras, wanted, rng)
