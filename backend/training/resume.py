@@ -35,8 +35,7 @@ def claimed_run(
         remove_partial_files(folder)
         if settings.resume:
             run = Run.open(folder)
-            is_elsewhere = run.dataset.resolve() != dataset.resolve() and not run.has_own_poses
-            if is_elsewhere and run.checksums:
+            if run.checksums and not run.dataset.exists() and not run.has_own_poses:
                 run = relinked(run, dataset)
             yield run, TrainSettings.resuming(run.settings, given)
             return
