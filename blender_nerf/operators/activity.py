@@ -43,6 +43,7 @@ class Activity(Monitor):
         self.details: list[str] = []  # these two go with the message
         self.picture: Path | None = None
         self.psnr: float | None = None
+        self.psnr_split = "train"
         self.seconds_left: float | None = None
         self.seconds_afterwards: float | None = None  # what follows the rendering, if it is known
         self._scene = lasting(scene, "scenes")
@@ -79,6 +80,7 @@ class Activity(Monitor):
             self.seconds_left = max(total - done, 0) * pace
         if details.get("curve"):
             self.psnr = details["curve"][-1]["psnr"]
+            self.psnr_split = details.get("psnr_split", "train")
             thumbnails.show_training(details["curve"], details.get("preview"))
 
     def show(self, picture: Path) -> None:

@@ -59,7 +59,8 @@ class NERFLAB_PT_main(_Tab, bpy.types.Panel):
             paragraph(layout, f"Until the file is saved: {output_folder(context.scene)}")
         draw_status(layout)
         if activity and activity.psnr is not None:
-            captions = {"preview": "Preview", "curve": f"{activity.psnr:.1f} dB"}
+            score = f"{activity.psnr:.1f} dB, {activity.psnr_split} views"
+            captions = {"preview": "Preview", "curve": score}
             draw_thumbnails(layout, captions)
 
 

@@ -5,7 +5,10 @@ import pytest
 import trimesh
 from nerflab import api
 from nerflab.__main__ import main
+from nerflab.backend.core.camera import Camera
+from nerflab.backend.core.run import Run
 from nerflab.backend.imaging.images import read_rgba8, write_png
+from nerflab.backend.methods.registry import open_method
 from nerflab.backend.serving.renders import score_pair
 
 
@@ -28,6 +31,13 @@ def test_train_compare_and_extract(dataset, ball, tmp_path, capfd):
     files = api.extract(run, tmp_path / "geometry", resolution=32, volume=False)["files"]
     radii = np.linalg.norm(trimesh.load(files["mesh"]).vertices - ball.centre, axis=1)
     assert np.median(radii) == pytest.approx(ball.radius, rel=0.1)
+
+    field, camera = open_method(Run.open(run)), Camera.from_json(view["camera"])
+    ends = camera.unproject(camera.pixel_centres().reshape(-1, 2), np.full(32 * 32, 15.0))
+    along = np.linspace(camera.position, ends, 600)
+    density = field.density_at(along.reshape(-1, 3), 0).reshape(600, -1)
+    opacity = 1 - np.exp(-density.sum(0) * np.linalg.norm(along[1] - along[0], axis=1))
+    assert np.abs(opacity - field.render(camera, antialias=False).opacity.ravel()).mean() < 0.01
 
 
 def test_test_views_are_shown_but_never_steer_and_a_failure_is_told(dataset, tmp_path, capfd):

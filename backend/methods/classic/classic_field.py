@@ -143,6 +143,17 @@ class ClassicField:
         image = pixels.view(camera.height, camera.width, 6).numpy()
         return Frame(*(image[..., part].copy() for part in (slice(4), 4, 5)))
 
+    @torch.no_grad()
+    def density_at(self, centres: Floats, side: float) -> Floats:
+        """As `geometry.volume.Volumetric`. The field is smooth, so a cube's centre will do."""
+        unit = self.space.unit
+        places = (centres - self.bounds.mean(axis=0)) / (unit * (1 + bool(self.space.near)))
+        parts = []
+        for some in torch.from_numpy(places).float().split(_SAMPLES_AT_ONCE["cpu"]):
+            points = some.to(self.place)
+            parts.append(self.networks[1](points[:, None], torch.zeros_like(points))[0][:, 0].cpu())
+        return torch.cat(parts).numpy() * np.float32(_DENSITY_UNIT / unit)
+
     def save(self, path: Path) -> None:
         space = {"bounds": self.bounds.tolist(), "near": self.space.near}
         header = {"network": self.network, "solid": self.solid, **space}

@@ -15,6 +15,7 @@ from ...core.method_table import Frame
 from ...imaging.antialiasing import affordable_rays, rays_across_pixel, shrunk
 from ...imaging.images import expand_highlights
 from ...training.training_images import TrainingImages
+from .density import mean_density
 from .frame_renderer import FrameRenderer
 from .grid import SparseGrid
 from .kernels import layout as at
@@ -83,6 +84,11 @@ class Field:
         )
         uniforms[at.SKY_DISTANCE] = _SKY_CORES * max(self.grid.placement.core)
         return uniforms
+
+    def density_at(self, centres: Floats, side: float) -> Floats:
+        """As `geometry.volume.Volumetric`."""
+        moved = centres @ self.motion[:3, :3].T + self.motion[:3, 3]
+        return mean_density(self.grid, self.marching.faintest, moved, side)
 
     def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:
         most_rays = self._most_rays if antialias else 0

@@ -44,7 +44,9 @@ def listing(dataset: Path) -> Job:
 def present_split(activity: Activity, run: Run) -> Stage[str]:
     """The chosen split, or the nearest thing that the dataset has."""
     wanted = activity.scene.nerflab.split
-    present = (yield listing(run.dataset))["splits"]
+    present: dict[str, Any] = {"train": True, **run.held_out_checksums}
+    if not run.held_out_checksums and run.settings.get("holdout") != 0:
+        present = (yield listing(run.dataset))["splits"]
     split = next(each for each in (wanted, "test", "val", "train") if present.get(each))
     if split != wanted:
         activity.note(f"The dataset has no {wanted} views, so these are its {split} views.")

@@ -76,4 +76,6 @@ def _becoming_current(activity: Activity, run: Path) -> Iterator[None]:
 
 
 def _summary(run: Path) -> str:
-    return f"Trained to {Run.open(run).curve[-1]['psnr']:.1f} dB. The model is in {run}."
+    psnr, split = (Run.open(run).statistics[key] for key in ("psnr", "psnr_split"))
+    caveat = ", which says nothing about new ones" * (split == "train")
+    return f"Trained to {psnr:.1f} dB on {split} views{caveat}. The model is in {run}."
