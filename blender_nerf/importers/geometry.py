@@ -17,6 +17,7 @@ from ...backend.core.precision import local_origin
 from ...backend.core.settings.commands import FILES
 from ...synthetic.blender.shading import node_tree_of
 from ...synthetic.blender.working_space import rec709_to_working
+from ..common.scene_state import portable
 from . import Pauses, Target, add_object
 from .meshes import COLOUR, coloured_mesh
 
@@ -54,7 +55,7 @@ def import_geometry(
             far_corner = corner + voxel_size * (arrays["voxel_indices"].max(axis=0) + 1)
             origin = local_origin(np.array([corner, far_corner]))
             volume = bpy.data.volumes.new("NeRF Volume")
-            volume.filepath = str(folder / FILES["volume"])
+            volume.filepath = portable(folder / FILES["volume"])
             volume.render.space = "OBJECT"  # so that scaling it does not change its opacity
             volume.materials.append(_volume_material(light_scale))
             added = add("NeRF Volume", volume, origin)

@@ -19,7 +19,7 @@ from ...backend.core.precision import local_origin
 from ...synthetic.blender.cameras import set_lens
 from ..common.dataset_transform import moved, scale_of
 from ..common.pixels import pixels_of
-from ..common.scene_state import lasting
+from ..common.scene_state import absolute, lasting, portable
 from . import Pauses, Target, add_object
 from .geometry import unlit_material
 from .meshes import coloured_mesh, relief
@@ -82,7 +82,7 @@ def import_cameras(target: Target, views: list[ListedView], to_scene: Floats) ->
     """A dataset's own cameras. Their images stay on disk."""
     reach = _reach(views, to_scene)
     for done, view in enumerate(views):
-        image = bpy.data.images.load(str(view.image)) if view.image.is_file() else None
+        image = bpy.data.images.load(portable(view.image)) if view.image.is_file() else None
         camera = moved(view.camera, to_scene)
         add_view_camera(target.scene, target.collection, view.name, camera, image, reach)
         yield done
@@ -109,7 +109,7 @@ def add_view_camera(
     added.rotation_mode = "QUATERNION"  # Euler angles lose precision near their poles
     added.matrix_world = Matrix(camera.camera_to_world.tolist())
     added[_VIEW_MARK] = json.dumps(camera.to_json())
-    added[_STAMP_MARK] = _stamp(Path(image.filepath)) if image else ""
+    added[_STAMP_MARK] = _stamp(absolute(image.filepath)) if image else ""
     return added
 
 

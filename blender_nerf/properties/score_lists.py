@@ -14,7 +14,7 @@ from ...synthetic.blender.subject import RESULT_MARK
 from ..common import screen, thumbnails
 from ..common.dataset_transform import moved
 from ..common.pixels import read_pixels
-from ..common.scene_state import chosen_score
+from ..common.scene_state import chosen_score, portable
 from ..importers import new_collection
 from ..importers.views import add_view_camera, reach_of, shows
 
@@ -132,6 +132,6 @@ def _camera_for(scene: Any, score: Any) -> Any:
         collection or new_collection(scene, _CAMERAS),
         score.name,
         Camera.from_json(json.loads(score.camera)),
-        bpy.data.images.load(score.image) if Path(score.image).is_file() else None,
+        bpy.data.images.load(portable(Path(score.image))) if Path(score.image).is_file() else None,
         reach_of(cameras),
     )

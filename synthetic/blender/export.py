@@ -13,6 +13,7 @@ from ...backend.core.dataset import TRAIN_FILE
 from ...backend.core.errors import NerfLabError
 from ...backend.core.files.atomic import remove_partial_files
 from ...backend.core.monitor import Monitor
+from ...backend.core.noise_floor import NOISE_FILE
 from ..colmap_model import MODEL_FOLDER, write_colmap
 from ..dataset_folder import OWN_FOLDER, claimed, in_turn, join, require_usable
 from ..export_settings import ExportSettings, Shard
@@ -22,7 +23,7 @@ from ..record import RECORD_FILE, Record, read_record
 from ..transforms_files import COLOUR, DEPTH, NORMAL, read_shots, view_files, write_transforms
 from .cycles_preferences import Preferences
 from .image_files import read_image
-from .noise_floor import NOISE_FILE, write_noise_floor
+from .noise_floor import write_noise_floor
 from .prepared_scene import PreparedScene, prepare_scene
 from .view_rendering import Renderer, render_missing
 from .world_map import WORLD_FILE, plain_colour, write_world

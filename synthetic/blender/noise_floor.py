@@ -9,12 +9,12 @@ import numpy as np
 
 from ...backend.core.camera import Floats
 from ...backend.core.files.atomic import write_json
+from ...backend.core.noise_floor import NOISE_FILE
 from ...backend.core.spacing import some_of
 from ..transforms_files import COLOUR
 from .image_files import read_image
 from .view_rendering import Renderer
 
-NOISE_FILE = "nerflab/noise.json"
 _VIEWS = 2
 _LEAST_ERROR = 1 / 255**2 / 12  # of rounding to bytes
 
