@@ -24,7 +24,7 @@ NO_TILE = -1  # fills up the last batch of a frame
 EMPTY, ACTIVE, SEEN = 0, 1, 2  # states of a cell
 # Columns of a ray. It starts at its first sample, which is OFFSET away from the camera.
 ORIGIN, DIRECTION, LENGTH, OFFSET, COSINE, TRUE_DISTANCE, RAY_COLUMNS = 0, 3, 6, 7, 8, 9, 12
-# Columns of a target, after its RGBA. It and the ray's colour are compared on the RGB at BACKGROUND.
+# Columns of a target, after its RGBA. Colours are compared on the RGB at BACKGROUND.
 IMPORTANCE_WEIGHT, BACKGROUND, ALPHA_TRUST, TARGET_COLUMNS = 4, 5, 8, 9
 # Columns of a camera's corrections, three each.
 GAIN, TURN, SHIFT, CORRECTIONS = 0, 3, 6, 9
