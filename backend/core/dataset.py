@@ -15,6 +15,8 @@ SPLITS = ("train", "val", "test")
 HOLD_OUT_EVERY = 8
 DATASET_FORMAT = 1  # of NeRF Lab's own exports
 TRAIN_FILE = "transforms_train.json"  # an export writes it last
+CUT_OUT, IGNORE = "cut-out", "ignore"  # what a mask may mean
+LEFT_OUT, WRONG_DEPTH = "left_out", "wrong_depth"  # keys of a reading that name training views
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class View:
     orientation: int = 1  # the EXIF turn that the view's files need to match the camera
     mask_hint: str = ""  # "ignore" if the format says that its masks mark pixels to leave out
     mask_is_inverted: bool = False  # white marks what to leave out
+    # What training found out; see `Dataset.interpreted`.
+    mask_meaning: str = CUT_OUT
+    background: tuple[int, ...] | None = None  # the plain colour behind an object, as 8-bit sRGB
+    background_tolerance: int = 0  # in levels
+    blends_in: bool = False  # much of the object has that colour too
+    clip_end: float | None = None  # a depth, in scene units, that means that nothing was hit
+    has_stray_depth: bool = False  # there is depth where the image is transparent
+    is_legacy: bool = False  # masks and depth are read as in 0.3.0
 
 
 @dataclass(frozen=True)
@@ -40,8 +50,21 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
 
     def interpreted(self, reading: Mapping[str, Any]) -> Dataset:
-        """`reading` is what training found out about the images, as fields of every view."""
-        splits = {name: [replace(v, **reading) for v in each] for name, each in self.splits.items()}
+        """`reading` is what training found out about the images, as fields of every view.
+
+        It also names the training views that were left out, and those whose depth was set aside.
+        A run from 0.3.0 has an empty one.
+        """
+        shared = {k: tuple(v) if isinstance(v, list) else v for k, v in reading.items()}
+        left_out, wrong_depth = shared.pop(LEFT_OUT, ()), shared.pop(WRONG_DEPTH, ())
+        shared = shared if reading else {"is_legacy": True}
+        splits = {name: [replace(v, **shared) for v in each] for name, each in self.splits.items()}
+        if "train" in splits:
+            splits["train"] = [
+                replace(view, depth_path=None) if view.name in wrong_depth else view
+                for view in splits["train"]
+                if view.name not in left_out
+            ]
         return replace(self, splits=splits)
 
     def downscaled(self, factor: int) -> Dataset:

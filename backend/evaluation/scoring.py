@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+import numpy as np
 
 from ..core.camera import Camera
 from ..core.dataset import View
@@ -15,8 +17,9 @@ from ..core.method_table import Frame, Method
 from ..core.monitor import Monitor
 from ..imaging import metrics, pictures
 from ..imaging.frames import frame_files, render_each, save_frame
-from ..imaging.images import load_depth, load_rgba8, to_bytes, write_png
+from ..imaging.images import load_depth, to_bytes, write_png
 from ..imaging.pictures import FULL_SCALES
+from ..imaging.truth import Truth
 
 Record = dict[str, Any]
 _TIMED_VIEWS = 5
@@ -46,19 +49,25 @@ class Scorer:
         return {kind: f"{self.subfolder}maps/{kind}/{view.name}.png" for kind in FULL_SCALES}
 
     def score(self, view: View, frame: Frame) -> Record:
-        truth_rgba, truth_depth = load_rgba8(view), load_depth(view)
-        rgba = to_bytes(frame.rgba)
+        known, rendered = Truth.of(view), to_bytes(frame.rgba)
+        truth_rgba, rgba, ignored = known.rgba, known.comparable(rendered), known.ignored
+        truth_depth = load_depth(view, truth_rgba)
         truth, result = metrics.on_white(truth_rgba), metrics.on_white(rgba)
         maps = {"flip": metrics.flip_errors(result, truth)} if metrics.has_flip() else {}
         scores: Record = {
-            "psnr": metrics.psnr(result, truth),
-            "ssim": metrics.ssim(result, truth),
-            "flip": float(maps["flip"].mean()) if "flip" in maps else None,
+            "psnr": known.psnr(rendered),
+            "psnr_subject": known.subject_psnr(rendered),
+            "ssim": metrics.ssim(result, truth, ignored),
+            "flip": metrics.mean_without(maps["flip"], ignored) if "flip" in maps else None,
             "lpips": None,
             "depth_error": None,
-            "coverage": metrics.coverage(rgba, truth_rgba),
+            "coverage": metrics.coverage(rgba, truth_rgba * ~ignored[..., None]),
         }
+        if view.background:  # the image has no alpha to cover, and the saved render must match it
+            scores["coverage"] = None
+            frame = replace(frame, rgba=known.backed(rendered) / np.float32(255))
         if truth_depth is not None:
+            truth_depth = truth_depth * ~ignored
             scores["depth_error"] = metrics.depth_error(frame.depth, truth_depth)
             maps["depth_error"] = metrics.depth_errors(frame.depth, truth_depth)
         if frame.uncertainty is not None:
@@ -70,7 +79,8 @@ class Scorer:
         if self.writes_truth:
             write_png(self.folder / files["truth"], truth_rgba)
         result_label = f"Result: {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.3f}"
-        picture = pictures.side_by_side(truth, result, f"Truth: {view.name}", result_label)
+        shown = metrics.on_white(known.backed(rendered)) if ignored.any() else result
+        picture = pictures.side_by_side(truth, shown, f"Truth: {view.name}", result_label)
         write_png(self.folder / files["picture"], picture)
         saved = save_frame(view, frame, self.folder / self.subfolder)
         return {**saved, **scores, **files, "maps": {kind: map_files[kind] for kind in maps}}

@@ -16,18 +16,22 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..core.camera import Floats
-from ..core.dataset import View
+from ..core.dataset import CUT_OUT, IGNORE, View
 from ..core.errors import NerfLabError
 from ..core.files.atomic import replacing
 from ..core.readers.image_headers import damaged_image, image_size, same_shape
 from ..core.readers.limits import check_image_size
+from .matte import keyed
 
 Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 # Stored models depend on these. The highest level is about 100 times white.
 WHITE_LEVEL, _SHOULDER = 0.75, 0.056
 _BACKGROUND_DEPTH = 1e9  # Blender writes 1e10 where nothing was hit
+_LARGEST_HALF, _LARGEST_SHORT = 65504, 65535  # what that becomes in 16 bits
+_EXIF_ORIENTATION = 274
 # Pillow goes by content, and would hand PostScript named as an image to Ghostscript to run.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "TGA")
 # libjpeg's words for lost data. Many cameras leave a few extraneous bytes in sound files.
@@ -37,7 +41,7 @@ _PNG_OPTIONS: dict[str, Any] = {"compress_level": 1, "compress_type": zlib.Z_RLE
 
 
 def load_rgba8(view: View, hdr: bool = False) -> Bytes:
-    """(H, W, 4), transparent wherever the view's mask is black. If `hdr`, its colour is
+    """(H, W, 4), transparent outside a cut-out and on a plain background. If `hdr`, its colour is
     `compress_highlights` of the view's whole range of light."""
     if hdr and view.hdr_path:
         with _decoding(view.hdr_path):
@@ -45,22 +49,52 @@ def load_rgba8(view: View, hdr: bool = False) -> Bytes:
         rgba = to_bytes(np.dstack([compress_highlights(colour[..., :3]), colour[..., 3]]))
     else:
         rgba = read_rgba8(view.image_path)
+    rgba = _oriented(rgba, view.orientation)
     size = view.camera.width, view.camera.height
     if rgba.shape[1::-1] != size:
         _require_shape(rgba, view, view.image_path)
         rgba = np.array(Image.fromarray(rgba).resize(size, Image.Resampling.BOX))
-    if view.mask_path:
-        rgba[..., 3] *= _fitted(_read_mask(view.mask_path), view, view.mask_path)
+    if view.background:
+        rgba = keyed(rgba, background_levels(view.background, hdr), view.background_tolerance)
+    if view.mask_path and view.mask_meaning == CUT_OUT:
+        rgba[..., 3] *= _fitted(_read_mask(view, view.mask_path), view, view.mask_path)
     return rgba
 
 
-def load_depth(view: View) -> Floats | None:
-    """(H, W) planar z in scene units, 0 where it is unknown."""
+def load_ignored(view: View) -> Flags:
+    """(H, W): the pixels that are neither learned nor scored."""
+    size = view.camera.width, view.camera.height
+    if not view.mask_path or view.mask_meaning != IGNORE:
+        return np.zeros(size[::-1], bool)
+    ignored = ~_read_mask(view, view.mask_path)
+    if ignored.shape[1] <= size[0]:
+        return _fitted(ignored, view, view.mask_path)
+    _require_shape(ignored, view, view.mask_path)
+    # A smaller pixel is spoilt by any part of what is to be ignored.
+    shares = Image.fromarray(ignored.astype(np.float32)).resize(size, Image.Resampling.BOX)
+    return np.asarray(shares) > 0
+
+
+def background_levels(background: tuple[int, ...], hdr: bool) -> tuple[int, ...]:
+    """A view's background as `load_rgba8` has it."""
+    return tuple(round(level * WHITE_LEVEL) for level in background) if hdr else background
+
+
+def load_depth(view: View, rgba: Bytes | None = None) -> Floats | None:
+    """(H, W) planar z in scene units, 0 where it is unknown or nothing was hit.
+
+    `rgba` is the view's image, for a caller that has it already.
+    """
     if view.depth_path is None:
         return None
-    stored = _fitted(_read_values(view.depth_path), view, view.depth_path)
+    stored = _fitted(_aligned(_read_values(view.depth_path), view, view.depth_path), view, view.depth_path)
     known = (stored > 0) & (stored < _BACKGROUND_DEPTH)
-    return np.where(known, stored, np.float32(0)) * np.float32(view.depth_scale)
+    if not view.is_legacy:
+        known &= (stored != _LARGEST_HALF) & (stored != _LARGEST_SHORT)
+        if rgba is not None or view.has_stray_depth:
+            known &= (load_rgba8(view) if rgba is None else rgba)[..., 3] > 0
+    depth = np.where(known, stored, np.float32(0)) * np.float32(view.depth_scale)
+    return depth if view.clip_end is None else depth * (depth < np.float32(view.clip_end))
 
 
 def read_rgba8(path: Path) -> Bytes:
@@ -192,10 +226,43 @@ def _read_values(path: Path) -> NDArray[Any]:
         return np.array(plane, np.float32)
 
 
-def _read_mask(path: Path) -> NDArray[np.bool_]:
+def _read_mask(view: View, path: Path) -> Flags:
+    """The pixels that it keeps."""
+    values = _read_values(path)
     if path.suffix.lower() in JPEG_SUFFIXES:  # its black is never quite 0
-        return _read_values(path) > 127
-    return (_read_values(path) > 0) | read_rgba8(path)[..., :3].any(axis=-1)
+        is_white = values > 127
+    elif path.suffix.lower() == ".npy":
+        is_white = values > 0
+    elif (rgba := read_rgba8(path))[..., 3].min() < 128 and not view.is_legacy:
+        is_white = rgba[..., 3] > 127
+    else:
+        is_white = (values > 0) | (rgba[..., 0] | rgba[..., 1] | rgba[..., 2] > 0)
+    return _aligned(is_white != view.mask_is_inverted, view, path)
+
+
+def _oriented(values: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """As a viewer shows a file that has this EXIF orientation."""
+    if orientation == 1:
+        return values
+    values = values.swapaxes(0, 1) if orientation > 4 else values
+    down, right = (-1 if orientation in flips else 1 for flips in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(values[::down, ::right])
+
+
+def _aligned(values: NDArray[Any], view: View, path: Path) -> NDArray[Any]:
+    """A mask or depth map is turned like its image only if its own tag or its shape says so.
+
+    Otherwise it is taken to be made, as the poses were, from the upright picture.
+    """
+    if view.orientation == 1:
+        return values
+    if path.suffix.lower() not in (".exr", ".npy"):
+        with _decoding(path), _open(path) as image:
+            if (own := image.getexif().get(_EXIF_ORIENTATION)) in range(2, 9):
+                return _oriented(values, own)
+    height, width = values.shape
+    fits = same_shape((width, height), (view.camera.width, view.camera.height))
+    return values if fits else _oriented(values, view.orientation)
 
 
 def _fitted(values: NDArray[Any], view: View, path: Path) -> NDArray[Any]:

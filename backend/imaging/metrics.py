@@ -25,6 +25,7 @@ PROTOCOL = {
     "colour": "8-bit sRGB scaled to [0, 1]",
     "background": "white",
     "psnr": "per view, then averaged",
+    "psnr_subject": "on mid grey, of the pixels where a transparent truth or the render has alpha",
     "ssim": "Gaussian window of 11 pixels with sigma 1.5, per channel and view, then averaged",
     "flip": "LDR-FLIP at 67 pixels per degree, mean of each view's pixels, then averaged",
     "depth_error": "median of |depth - truth| / truth where the truth has depth, then averaged",
@@ -33,10 +34,14 @@ PROTOCOL = {
 
 
 def on_white(rgba: NDArray[Any]) -> Floats:
+    return on_colour(rgba, 1)
+
+
+def on_colour(rgba: NDArray[Any], background: Floats | float) -> Floats:
     """(..., 4) with straight alpha, as bytes or floats, to (..., 3) floats."""
     if rgba.dtype == np.uint8:
         rgba = rgba / np.float32(255)
-    return (rgba[..., :3] - 1) * rgba[..., 3:] + 1
+    return (rgba[..., :3] - background) * rgba[..., 3:] + background
 
 
 def psnr(a: Floats, b: Floats) -> float:
@@ -44,8 +49,11 @@ def psnr(a: Floats, b: Floats) -> float:
     return min(-10 * math.log10(squared_error), MAX_PSNR) if squared_error else MAX_PSNR
 
 
-def ssim(a: Floats, b: Floats) -> float:
-    """Wang et al. 2004, over the windows that lie wholly inside the image."""
+def ssim(a: Floats, b: Floats, ignored: NDArray[np.bool_] | None = None) -> float:
+    """Wang et al. 2004, over the windows that lie wholly inside the image.
+
+    Those whose middles are `ignored` do not count.
+    """
     from skimage.metrics import structural_similarity
 
     def shortfall(a: Floats, b: Floats) -> Floats:
@@ -58,7 +66,12 @@ def ssim(a: Floats, b: Floats) -> float:
 
     edge = min(_SSIM_REACH_PX, (min(a.shape[:2]) - 1) // 2)
     inside = tuple(slice(edge, side - edge) for side in a.shape[:2])
-    return 1 - float(_where_they_differ(shortfall, a, b, _SSIM_REACH_PX)[inside].mean())
+    shortfalls = _where_they_differ(shortfall, a, b, _SSIM_REACH_PX)[inside]
+    return 1 - mean_without(shortfalls, None if ignored is None else ignored[inside])
+
+
+def mean_without(errors: Floats, ignored: NDArray[np.bool_] | None) -> float:
+    return float(errors.mean() if ignored is None or ignored.all() else errors[~ignored].mean())
 
 
 def has_flip() -> bool:

@@ -29,13 +29,13 @@ _VIEWS_SAMPLED, _CLIPPED_SHARE = 8, 0.002
 _PIXELS_PER_RAY = 3
 
 
-def open_dataset(path: Path, run_folder: Path, monitor: Monitor) -> tuple[Path, Dataset]:
+def open_dataset(path: Path, run_folder: Path, holdout: int | None, monitor: Monitor) -> tuple[Path, Dataset]:
     """Also returns where the dataset is, which differs from `path` if poses were estimated."""
     photos = path if is_bare_photo_folder(path) else None
     if photos:
         poses = run_folder / POSES_FOLDER
         path = estimate_poses(photos, poses, monitor) if is_vacant(poses) else poses
-    dataset = read_dataset(path)
+    dataset = read_dataset(path) if holdout is None else read_dataset(path, holdout=holdout)
     views = dataset.splits.get("train")
     if photos and views and not views[0].image_path.resolve().is_relative_to(photos.resolve()):
         raise NerfLabError(f"{path} holds the poses of other photos. Train in a new folder.")
@@ -65,6 +65,8 @@ def automatic_downscale(dataset: Dataset, settings: TrainSettings, on_gpu: bool)
 def has_highlights(views: Sequence[View]) -> bool:
     """Whether the images clip light that their HDR files hold."""
     if not all(view.hdr_path for view in views):
+        return False
+    if max(views[0].background or [0]) == 255:  # it is clipped, so its own light is unknown
         return False
     images = (load_rgba8(views[index]) for index in some_of(len(views), _VIEWS_SAMPLED))
     solid = np.concatenate([rgba[rgba[..., 3] > 127, :3].max(axis=1) for rgba in images])

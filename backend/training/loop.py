@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..compute.launch import Device
-from ..core.dataset import Dataset, View
+from ..core.dataset import LEFT_OUT, Dataset, View
 from ..core.errors import NerfLabError, explaining_memory_errors
 from ..core.jobs.tasks import resolve
 from ..core.method_table import TRAINED_METHODS
@@ -19,8 +20,10 @@ from ..core.run import Run
 from ..core.settings.train import TrainSettings
 from .dataset_loading import automatic_downscale, has_highlights, open_dataset, useful_pixels
 from .interface import Budget, Prepare, TrainingInputs
+from .outvoting import Outvoting
 from .recorder import Recorder, Validation
 from .resume import require_same_views, view_checksums
+from .survey.reading import find_faults, find_meanings, left_out
 from .training_images import TrainingImages, affordable_pixels
 
 
@@ -34,12 +37,13 @@ def train_run(
     may_grow: bool,
 ) -> dict[str, Any]:
     clock, method = _Clock(run.statistics), TRAINED_METHODS[settings.method]
-    dataset = _open_same_dataset(dataset_path, run, monitor, may_grow)
+    dataset = _open_same_dataset(dataset_path, run, settings, monitor, may_grow)
     device = choose_device()
     downscale = settings.downscale or automatic_downscale(dataset, settings, device.name == "cuda")
     if downscale > 1:
         monitor.note(f"Training and scoring on images at 1/{downscale} of their size.")
     dataset = dataset.downscaled(downscale)
+    checkpoint = run.model_path if run.statistics.get("total_steps") else None
     views = dataset.splits["train"]
     wants_depth = settings.depth and "depth" in method.own_settings
     with_depth = wants_depth and any(view.depth_path for view in views)
@@ -48,11 +52,26 @@ def train_run(
         monitor.note(
             f"The GPU's memory holds {affordable / 1e6:.3g} million of the images' pixels."
         )
-    checkpoint = run.model_path if run.statistics.get("total_steps") else None
+    if not checkpoint:
+        run.statistics["reading"] = find_meanings(dataset, settings, with_depth, monitor)
+    reading = run.statistics.get("reading", {})
+    views = _training_views(dataset, run)
     hdr = method.learns_hdr and _learns_hdr(run, views, checkpoint is not None)
     run.statistics["hdr"] = hdr
-    images = TrainingImages.load(device, views, with_depth, monitor, min(useful, affordable), hdr)
-    validation = Validation(dataset, method.renders_slowly)
+    load = partial(
+        TrainingImages.load, device, with_depth=with_depth, monitor=monitor,
+        most_pixels=min(useful, affordable), hdr=hdr,
+    )  # fmt: skip
+    images = load(views)
+    if not checkpoint:
+        if faults := find_faults(views, images, settings.refine_poses, monitor):
+            reading |= faults
+            del images  # two sets may not fit
+            images = load(views := _training_views(dataset, run))
+        images = replace(images, outvoting=Outvoting(images.thumbnails))
+    outvoted = images.outvoting.outvoted
+    outvoted += [i for i, view in enumerate(views) if view.name in reading.get(LEFT_OUT, ())]
+    validation = Validation(dataset.interpreted(reading), method.renders_slowly)
     clock.lap("loading_seconds")
     if not checkpoint and (settings.refine_poses or images.needs_landmarks):
         from .pose_refinement import with_matched_views  # loads OpenCV
@@ -74,6 +93,8 @@ def train_run(
         for count, _ in enumerate(steps):
             if count == 0:
                 run.statistics["first_step_time"] = time.time()
+            if len(outvoted) > len(run.statistics.get("outvoted", ())):
+                _name_outvoted(run, [views[index].name for index in outvoted], monitor)
             if monitor.stop_requested:
                 break
             recorder.report()
@@ -96,9 +117,9 @@ class _Clock:
         self._statistics[name] = self._last - before
 
 
-def _open_same_dataset(path: Path, run: Run, monitor: Monitor, may_grow: bool) -> Dataset:
+def _open_same_dataset(path: Path, run: Run, settings: TrainSettings, monitor: Monitor, may_grow: bool) -> Dataset:
     """Also notes in `run` what the dataset holds now."""
-    found, dataset = open_dataset(path, run.folder, monitor)
+    found, dataset = open_dataset(path, run.folder, settings.holdout, monitor)
     if run.dataset.resolve() not in (path.resolve(), found.resolve()):
         raise NerfLabError(
             f"{run.folder} was trained on {run.dataset}. Resume it with that dataset."
@@ -107,6 +128,22 @@ def _open_same_dataset(path: Path, run: Run, monitor: Monitor, may_grow: bool) -
     require_same_views(run, dataset.splits["train"], checksums, may_grow)
     run.dataset, run.checksums = found, checksums
     return dataset
+
+
+def _training_views(dataset: Dataset, run: Run) -> list[View]:
+    """Views that were outvoted during training keep their places, since the model counts them."""
+    reading = dict(run.statistics.get("reading", {}))
+    if late := run.statistics.get("outvoted"):
+        reading[LEFT_OUT] = reading[LEFT_OUT].keys() - late
+    return dataset.interpreted(reading).splits["train"]
+
+
+def _name_outvoted(run: Run, names: list[str], monitor: Monitor) -> None:
+    reading = run.statistics["reading"]
+    earlier = reading.get(LEFT_OUT, {})
+    faults = {name: "shows something else" for name in names if name not in earlier}
+    reading[LEFT_OUT] = earlier | left_out(faults, monitor)[LEFT_OUT]
+    run.statistics["outvoted"] = names
 
 
 def _learns_hdr(run: Run, views: list[View], is_resumed: bool) -> bool:

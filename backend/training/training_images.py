@@ -19,14 +19,26 @@ from ..compute import gpu_memory
 from ..compute.jit import TILE, TILE_PIXELS
 from ..compute.launch import MAX_THREADS, Device
 from ..core.camera import Camera, Floats
-from ..core.dataset import View
+from ..core.dataset import IGNORE, View
 from ..core.monitor import SILENT, Monitor
-from ..imaging.images import WHITE_LEVEL, load_depth, load_rgba8
+from ..imaging.images import (
+    WHITE_LEVEL,
+    Bytes,
+    Flags,
+    background_levels,
+    load_depth,
+    load_ignored,
+    load_rgba8,
+)
+from ..imaging.matte import near_thick_parts, octagon_around
+from .outvoting import Outvoting
+from .survey.thumbnails import Thumbnail
 
 _TILES_SAMPLED, _VISIBLE_ALPHA, _VOLUME_SHARE = 200_000, 12, 0.02
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 _GREYS = (0.5, 0.75, 1.0)  # darker ones cost more on white than is worth it
+_UNSURE_TRUST, _EDGE_TRUST = 0.03, 0.1  # of the alpha that is estimated on a plain background
 
 _TILE_BYTES, _DEPTH_TILE_BYTES = 77, 64  # in `TrainingImages`
 SAMPLER_TILE_BYTES = 100
@@ -42,7 +54,12 @@ class TrainingImages:
     colours: Tensor  # (tiles, TILE_PIXELS, 4) uint8
     depths: Tensor  # (tiles or 0, TILE_PIXELS) planar z in scene units; 0 unknown, -1 nothing hit
     covered: Tensor  # (tiles,) bool: whether any pixel has some alpha
-    coverage: list[Tensor]  # the same for all of each camera's tiles, by row and column
+    coverage: list[Tensor]  # whether each camera's tiles may show something, by row and column
+    # (tiles or 0, TILE_PIXELS) bool: pixels that must not be learned
+    ignored: Tensor = field(default_factory=lambda: torch.zeros(0, TILE_PIXELS, dtype=torch.bool))
+    background: tuple[int, ...] | None = None  # if plain; alpha is then only an estimate
+    thumbnails: Sequence[Thumbnail] = ()
+    outvoting: Outvoting = field(default_factory=Outvoting)
     is_whole_scene: bool = False  # as opposed to an object on a transparent background
     are_solid: bool = False  # no pixel is transparent
     are_photographs: bool = False  # as opposed to renders, whose exposure never varies
@@ -75,34 +92,47 @@ class TrainingImages:
         colours = np.empty((ends[-1], TILE_PIXELS), np.uint32)
         depths = np.zeros((ends[-1] if with_depth else 0, TILE_PIXELS), np.float32)
         covered = np.empty(ends[-1], bool)
+        has_ignored = any(view.mask_path and view.mask_meaning == IGNORE for view in views)
+        ignored = np.zeros((ends[-1] if has_ignored else 0, TILE_PIXELS), bool)
+        background = views[0].background and background_levels(views[0].background, hdr)
 
-        def load(index: int) -> tuple[Tensor, float, bool]:
+        def load(index: int) -> tuple[Tensor, float, bool, Thumbnail]:
             monitor.raise_if_stopped()
             own, view = slice(ends[index], ends[index + 1]), views[index]
             kept = _random_share(counts[index], own.stop - own.start, seed=index)
-            rgba = load_rgba8(view, hdr)
+            rgba, hidden = load_rgba8(view, hdr), load_ignored(view)
+            if hidden.any():
+                ignored[own], rgba[hidden] = _tiled(hidden)[kept], _typical_colour(rgba, hidden)
+            if background:
+                _mark_unsure(rgba, view.blends_in)
+            possible = (rgba[..., 3] > 0) | hidden
             tiles = _tiled(rgba.view(np.uint32)[..., 0])
             has_alpha = tiles.max(axis=1) >> 24 > 0  # alpha is the highest byte
             places[own], colours[own] = tile_places(view.camera, index)[kept], tiles[kept]
             covered[own] = has_alpha[kept]
+            depth = None
             if with_depth and view.depth_path:
-                depths[own] = _tiled(_training_depth(view))[kept]
+                depth = _training_depth(view, rgba) * ~hidden
+                depths[own] = _tiled(depth)[kept]
             borders = np.concatenate([rgba[[0, -1], :, 3].ravel(), rgba[:, [0, -1], 3].ravel()])
-            coverage = torch.from_numpy(has_alpha).view(tile_counts(view.camera))
-            return coverage, (borders > 0).mean(), tiles.min() >> 24 == 255
+            may_show = _tiled(possible).any(axis=1) if has_ignored else has_alpha
+            coverage = torch.from_numpy(may_show).view(tile_counts(view.camera))
+            thumbnail = Thumbnail.of(view.camera, rgba, hidden, possible, depth)
+            return coverage, (borders > 0).mean(), tiles.min() >> 24 == 255, thumbnail
 
         found = []
         with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
             for each in pool.map(load, range(len(views))):
                 found.append(each)
                 monitor.progress("Loading", len(found), len(views))
-        coverage, border_shares, solid = zip(*found, strict=True)
+        coverage, border_shares, solid, thumbnails = zip(*found, strict=True)
+        is_whole_scene = not background and bool(np.mean(border_shares) > _OPEN_BORDER_SHARE)
         return cls(
             cameras, torch.from_numpy(places),
             torch.from_numpy(colours.view(np.uint8)).view(-1, TILE_PIXELS, 4),
             torch.from_numpy(depths), torch.from_numpy(covered), list(coverage),
-            is_whole_scene=bool(np.mean(border_shares) > _OPEN_BORDER_SHARE), are_solid=all(solid),
-            are_hdr=hdr,
+            torch.from_numpy(ignored), background, thumbnails,
+            is_whole_scene=is_whole_scene, are_solid=all(solid), are_hdr=hdr,
             are_photographs=bool(covered.all()) and not any(view.depth_path for view in views),
         ).moved_to(device)  # fmt: skip
 
@@ -127,12 +157,16 @@ class TrainingImages:
 
     def backgrounds(self) -> Tensor:
         """(n, 3): colours to compare rays on. On white alone, a pale fringe would cost nothing."""
+        if self.background:
+            return torch.tensor([self.background]) / 255
         greys = torch.ones(1) if self.are_solid else torch.tensor(_GREYS)
         return (greys * (WHITE_LEVEL if self.are_hdr else 1))[:, None].repeat(1, 3)
 
     def alpha_trust(self) -> Tensor:
         """For each byte of alpha, how much it counts that a ray's opacity matches it."""
-        return torch.ones(256)
+        if not self.background:
+            return torch.ones(256)
+        return torch.tensor([1.0, _UNSURE_TRUST, *[_EDGE_TRUST] * 253, 1.0])
 
     def corrected(self, pose_corrections: Floats) -> TrainingImages:
         """Cameras past the last of `pose_corrections` stay free."""
@@ -193,8 +227,23 @@ def _random_share(count: int, wanted: int, seed: int) -> Any:
     return np.sort(np.random.default_rng(seed).choice(count, wanted, replace=False))
 
 
-def _training_depth(view: View) -> Floats:
-    depth = load_depth(view)
+def _mark_unsure(rgba: Bytes, blends_in: bool) -> None:
+    """Gives an alpha of 1 to pixels of the background's colour that may be part of the object."""
+    shown = rgba[..., 3] > 127
+    unsure = near_thick_parts(octagon_around(shown) if blends_in else shown)
+    np.maximum(rgba[..., 3], unsure, out=rgba[..., 3])
+
+
+def _typical_colour(rgba: Bytes, hidden: Flags) -> Bytes:
+    """To stand in for ignored pixels, so that they sway no statistic of the images."""
+    rest = rgba[~hidden]
+    if not len(rest):
+        return np.full(4, 255, np.uint8)
+    return np.median(rest[:: len(rest) // 1000 | 1], axis=0).astype(np.uint8)
+
+
+def _training_depth(view: View, rgba: Bytes) -> Floats:
+    depth = load_depth(view, rgba)
     assert depth is not None and view.depth_path
     # In our own depth maps 0 is the sky. In a sensor's, it is a hole.
     is_ours = view.depth_path.stem.endswith(".depth")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..dataset import CUT_OUT, HOLD_OUT_EVERY, IGNORE
 from ..errors import NerfLabError
 from ..method_table import TRAINED_METHODS, methods_that_take, summaries
 from .options import Settings, option
@@ -18,7 +19,12 @@ DEVICES = {
     "mps": "An Apple GPU; for the classic method only",
 }
 BUDGET_SETTINGS = ("quality", "seconds", "steps")
-_FIXED_FOR_A_RUN = ("method", "network", "depth", "refine_poses", "downscale", "seed")
+_FIXED_FOR_A_RUN = (
+    "method", "network", "depth", "refine_poses", "downscale", "seed", "holdout", "masks",
+    "remove_background",
+)  # fmt: skip
+# What a run from 0.3.0, which has none of these, was trained with.
+_BEFORE_THEY_EXISTED = {"holdout": HOLD_OUT_EVERY, "masks": CUT_OUT, "remove_background": False}
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,23 @@ class TrainSettings(Settings):
         low=1,
         high=64,
     )
+    holdout: int | None = option(
+        None,
+        "Where the dataset has no test views, hold out every Nth view; 0 trains on all of them",
+        int,
+        low=0,
+        high=10_000,
+    )
+    masks: str = option(
+        "auto",
+        "What the dataset's masks mean",
+        choices={
+            "auto": "Choose from the masks",
+            CUT_OUT: "They cut out the subject, and the rest is empty space",
+            IGNORE: "They hide pixels, such as a passer-by, that are neither learned nor scored",
+        },
+    )
+    remove_background: bool = option(True, "Leave out a plain background behind an object")
     seed: int = option(0, "Seed of the random choices", low=0, high=2**31 - 1)
     resume: bool = option(
         False, "Finish an interrupted run with its own settings, or train a finished one further"
@@ -63,6 +86,8 @@ class TrainSettings(Settings):
         super().__post_init__()
         if self.seconds is not None and self.steps is not None:
             raise NerfLabError("Give seconds or steps, not both.")
+        if self.holdout == 1:
+            raise NerfLabError("A holdout of 1 leaves nothing to train on. Give 0, or 2 or more.")
         if self.refine_poses and self.method not in (able := methods_that_take("refine_poses")):
             raise NerfLabError(
                 f"The {self.method} method cannot refine poses. Use the {' or '.join(able)} one."
@@ -71,6 +96,7 @@ class TrainSettings(Settings):
     @classmethod
     def resuming(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainSettings:
         """A run's own settings, with any new budget or device. Other changes are refused."""
+        stored = {**_BEFORE_THEY_EXISTED, **stored}
         own = {name: stored.get(name, default) for name, (default, _) in cls.options().items()}
         given = {name: value for name, value in given.items() if value is not None}
         cls.from_options(given)

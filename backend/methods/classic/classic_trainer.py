@@ -20,6 +20,7 @@ from .classic_field import ClassicField, Rays, Space, load_classic
 _SECONDS_FOR_PUBLISHED = 3600
 _RAYS_PER_DRAW = 2**16
 _WARM_UP_STEPS = 50
+_JUDGED_STEPS = range(200, 250)
 
 
 def prepare_classic(inputs: TrainingInputs) -> Start:
@@ -45,18 +46,24 @@ class ClassicTrainer:
     ) -> None:
         self.field, self._images, self._budget = field, images, budget
         self._generator = torch.Generator().manual_seed(seed)
+        self._alpha_trust = images.alpha_trust().to(field.place)
 
     def steps(self) -> Generator[None, None, None]:
         field, budget = self.field, self._budget
         parameters = list(field.networks.parameters())
         optimisers = [Adam(parameter.data) for parameter in parameters]
         at_once = field.rays_at_once(field.preset.batch, training=True)
-        for step, (rays, rgba) in enumerate(self._batches(), start=1):
+        reports: list[tuple[Tensor, Tensor]] = []
+        for step, (rays, rgba, cameras) in enumerate(self._batches(), start=1):
             # A batch that does not fit in memory accumulates its gradient in parts.
             field.networks.zero_grad()
             for first, end in ranges_of_at_most(at_once, 0, len(rgba)):
-                loss = self._loss(rays.select(slice(first, end), field.place), rgba[first:end])
-                (loss * ((end - first) / len(rgba))).backward()
+                losses = self._losses(rays.select(slice(first, end), field.place), rgba[first:end])
+                (losses.sum() / len(rgba)).backward()
+                if step in _JUDGED_STEPS:
+                    reports.append((cameras[first:end], 3 * losses.detach()))
+            if step == _JUDGED_STEPS[-1]:
+                self._images.outvoting.judge(*map(torch.cat, zip(*reports, strict=True)))
             # A run that is trained further goes on at the rate that it ended with.
             fall = 1 if budget.earlier_rays else min(budget.share, 1)
             rate = field.preset.first_rate * 0.1**fall * min(step / _WARM_UP_STEPS, 1)
@@ -74,31 +81,40 @@ class ClassicTrainer:
         device = {"device": self.field.place.type, "threads": torch.get_num_threads()}
         return {**device, "network": self.field.network}
 
-    def _loss(self, rays: Rays, rgba: Tensor) -> Tensor:
+    def _losses(self, rays: Rays, rgba: Tensor) -> Tensor:
         # Behind a random background, only the right opacity gives the right colour.
         background = torch.rand(len(rgba), 3, generator=self._generator).to(self.field.place)
+        if self._images.background:  # the less sure the alpha, the nearer to the true background
+            sureness = self._alpha_trust[(rgba[:, 3:] * 255).round().long()].sqrt()
+            background = self._images.backgrounds().to(rgba.device).lerp(background, sureness)
         truth = torch.lerp(background, rgba[:, :3], rgba[:, 3:])
         losses = [
             (each.colour + (1 - each.weights.sum(1, keepdim=True)) * background - truth) ** 2
             for each in self.field.trace(rays, self.field.solid, self._generator)
         ]
-        return torch.stack(losses).mean()
+        return torch.stack(losses).mean(dim=(0, 2))
 
-    def _batches(self) -> Iterator[tuple[Rays, Tensor]]:
+    def _batches(self) -> Iterator[tuple[Rays, Tensor, Tensor]]:
         """Pixels drawn evenly from all images, apart from those that miss the scene's box."""
         field = self.field
         while True:
-            rays, rgba = self._draw()
+            rays, rgba, cameras = self._draw()
             hits = (rays.near < rays.far).nonzero()[:, 0]
             shuffled = hits[torch.randperm(len(hits), generator=self._generator)]
             for chosen in shuffled.split(field.preset.batch):
-                yield rays.select(chosen, field.place), rgba[chosen].to(field.place)
+                yield rays.select(chosen, field.place), rgba[chosen].to(field.place), cameras[chosen]
 
-    def _draw(self) -> tuple[Rays, Tensor]:
+    def _draw(self) -> tuple[Rays, Tensor, Tensor]:
         images = self._images
         count = len(images.places) * TILE_PIXELS
         drawn = torch.randint(count, (_RAYS_PER_DRAW,), generator=self._generator).sort().values
+        drawn = drawn.to(images.places.device)
+        cameras = images.places[drawn // TILE_PIXELS, 0]
+        wanted = images.outvoting.are_heeded(cameras)
+        if len(images.ignored):
+            wanted &= ~images.ignored.view(-1)[drawn]
+        drawn, cameras = drawn[wanted], cameras[wanted]
         parts = images.per_camera(images.pixel_places(drawn))
         rays = [self.field.space.rays(camera, pixels) for camera, _, pixels in parts]
         rgba = images.colours.view(-1, 4)[drawn] / 255
-        return Rays(*map(torch.cat, zip(*rays, strict=True))), rgba
+        return Rays(*map(torch.cat, zip(*rays, strict=True))), rgba, cameras

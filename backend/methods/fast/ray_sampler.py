@@ -17,6 +17,7 @@ from .kernels.rays import draw_ray, probe_tile
 
 _PIXEL_STRIDE = 7  # visits all of a tile's pixels in turn, each far from the last
 _FIRST_ERROR_COVERED, _FIRST_ERROR_CLEAR = 3e-2, 3e-4
+_JUDGED_ROUNDS = (2, 3, 4, 6)  # late enough for a likeness, and before a wrong view is painted in
 
 
 class RaySampler:
@@ -34,7 +35,7 @@ class RaySampler:
         self._live = torch.arange(len(images.places), dtype=torch.int32, device=device.place)
         self._errors = torch.where(images.covered, _FIRST_ERROR_COVERED, _FIRST_ERROR_CLEAR)
         self._turns = self._live * 40503 >> 7
-        self._cell_size = 1.0
+        self._cell_size, self._rounds = 1.0, 0
         self._backgrounds = images.backgrounds().to(device.place)
         self._alpha_trust = images.alpha_trust().to(device.place)
         self._order: Tensor
@@ -67,8 +68,9 @@ class RaySampler:
         self.losses, self.cameras = device.zeros(batch), device.zeros(batch, dtype=np.int32)
         return device.bind(
             draw_ray, grid.box, cameras, self._tiles, uniforms, images.colours, images.depths,
-            self._backgrounds, self._alpha_trust, np.float32(1 / self._cell_size), self._queue,
-            self._importance_weights, self._cursor, self.rays, self.targets, self.cameras,
+            images.ignored.view(torch.uint8), self._backgrounds, self._alpha_trust,
+            np.float32(1 / self._cell_size), self._queue, self._importance_weights, self._cursor,
+            self.rays, self.targets, self.cameras,
         )  # fmt: skip
 
     def advance(self) -> None:
@@ -78,12 +80,18 @@ class RaySampler:
 
     def plan_round(self) -> None:
         """Systematic sampling: every step gets an even share of the whole scene."""
-        steps, batch = self._queue.shape
+        (steps, batch), outvoting = self._queue.shape, self._images.outvoting
         if self._drawn is not None:
             memory = self._config.error_memory
             losses = self._history[self._order].T.reshape(-1)
             self._errors.mul_(memory).index_add_(0, self._drawn, losses).div_(self._visits + memory)
+            self._rounds += 1
+            if self._rounds in _JUDGED_ROUNDS and outvoting.is_open:
+                weights = self._importance_weights[self._order].T.reshape(-1)
+                outvoting.judge(self._live_cameras()[self._drawn], losses, weights)
         priority = (self._errors + self._config.error_floor).sqrt_()
+        if outvoting.outvoted:
+            priority *= outvoting.are_heeded(self._live_cameras())
         ends = priority.cumsum(0, dtype=torch.float64)
         ends = ends.mul_(steps * batch / ends[-1]).add_(self._random.uniform(0.001, 0.999)).int()
         self._visits = ends.diff(prepend=ends.new_zeros(1))
@@ -100,3 +108,6 @@ class RaySampler:
             importance_weights.div_(importance_weights.mean()).view(batch, steps).T
         )
         self._cursor[0] = 0
+
+    def _live_cameras(self) -> Tensor:
+        return self._images.places[self._live, 0]

@@ -10,6 +10,7 @@ from ...compute.jit import HALF, ONE, TILE, ZERO, Array, Point, along, f32, i32,
 from ...compute.workload import accesses
 
 _CELL_RADIUS = f32(0.87)
+VETOED = 1 << 24  # is added to the count of a cell that one camera sees only background through
 
 
 @accesses(lambda core, near, slack_rad, cameras, *_: 32 * len(cameras) + 2)
@@ -22,9 +23,9 @@ def count_visible_views(
     coverage: Array,
     view_counts: Array,
 ) -> None:
-    """Adds the cameras that have a cell in frame. Once one rules it out, its count stays -1.
+    """Adds the cameras that have a cell in frame. Once it is ruled out, its count stays -1.
 
-    A camera rules out what is nearer than `near`, and whatever it sees only background through.
+    That takes one camera that is nearer than `near`, or two that see only background through it.
     `coverage` is each image's summed-area table of the tiles that have some alpha.
     """
     _, rows, columns = view_counts.shape
@@ -52,9 +53,11 @@ def count_visible_views(
         bottom = i32(min(v + radius, height - ONE)) // TILE + 1
         sums = coverage[camera]
         clear = sums[bottom, end] + sums[top, left] == sums[bottom, left] + sums[top, end]
-        if clear or -local[2] + width_cells < near:
+        if (clear and count >= VETOED) or -local[2] + width_cells < near:
             count = -1
             break
+        if clear:
+            count += VETOED
     view_counts[z, y, x] = count
 
 

@@ -16,7 +16,7 @@ from ...core.camera import Camera, Floats, focus_of
 from ...core.errors import NerfLabError
 from ..training_images import TrainingImages, tile_counts
 from .grid_placement import Placement
-from .kernels import count_visible_views
+from .kernels import VETOED, count_visible_views
 
 _SEARCH_CELLS = 48
 _SEARCH_ROUNDS = 3
@@ -25,6 +25,7 @@ _COVERAGE_SHARE = 0.2  # of the free memory
 _CAMERAS_AT_ONCE = 1024  # or a launch would have room for too few cells to fill a GPU
 # A cell needs this share of the best-seen cell's cameras, or its depth cannot be told.
 _VIEW_SHARE, _OPEN_VIEW_SHARE = 0.4, 0.03
+_VIEWS_TO_OUTVOTE = 16  # with fewer, each silhouette carves too much that no other does
 
 
 class Hull:
@@ -71,6 +72,8 @@ class Hull:
                 np.float32(self.near / placement.cell_size), np.float32(self._slack_rad),
                 cameras[first:end], self._coverage(first, end), view_counts,
             )  # fmt: skip
+        view_counts[(view_counts >= VETOED) & (view_counts < VETOED + _VIEWS_TO_OUTVOTE)] = -1
+        view_counts[view_counts >= VETOED] -= VETOED
         likely = self._depth_cells(placement, view_counts.shape)
         share = _OPEN_VIEW_SHARE if self.is_open else _VIEW_SHARE
         return (view_counts > 0) & (likely | (view_counts >= share * view_counts.max())), likely

@@ -135,6 +135,7 @@ def draw_ray(
     uniforms: Array,
     colours: Array,
     depths: Array,
+    ignored: Array,
     backgrounds: Array,
     alpha_trust: Array,
     cells_per_unit: Any,
@@ -163,6 +164,8 @@ def draw_ray(
     _cast(ray, tile, pixel, phase, box, cameras, tiles, uniforms, rays)
     for channel in range(4):
         targets[ray, channel] = f32(colours[tile, pixel, channel]) * _PER_BYTE
+    if len(ignored) > 0 and ignored[tile, pixel]:  # it meets nothing, and is right to
+        rays[ray, at.LENGTH], targets[ray, 3] = ZERO, ZERO
     background = (random >> 16) * len(backgrounds) >> 15
     for channel in range(3):
         targets[ray, at.BACKGROUND + channel] = backgrounds[background, channel]

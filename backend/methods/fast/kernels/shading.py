@@ -27,6 +27,8 @@ OPACITY_FLOOR = f32(0.05)
 # The sigmoid overshoots by this much, so that it can reach black and white.
 OVERSHOOT = f32(0.01)
 ALPHA_WEIGHT = f32(4)
+# While a thin subject is faint, its colour overshoots to make up for it, and must find its way back.
+_LEAST_SLOPE = f32(0.01)
 _DEPTH_TOLERANCE = f32(0.05)
 _DEPTH_OUTLIER = f32(1 / 16**2)  # far misses, as at edges and in the sky, count for little
 _COLOUR_RANGE = f32(1 + 2 * OVERSHOOT)
@@ -96,7 +98,10 @@ def compute_loss(
         loss += error * error
         opacity_grad += error * contrast
         grad = (error + error) * opacity * importance_weight
-        output_grads[ray, channel] = grad * gain * _COLOUR_RANGE * level * (ONE - level)
+        slope = level * (ONE - level)
+        if grad * outputs[ray, channel] > ZERO:  # back towards grey
+            slope = max(slope, _LEAST_SLOPE)
+        output_grads[ray, channel] = grad * gain * _COLOUR_RANGE * slope
         camera_grads[ray, at.GAIN + channel] = grad * colour
     grads[ray, OPACITY] = (opacity_grad + opacity_grad) * importance_weight
     losses[ray] = loss

@@ -1,0 +1,66 @@
+"""Alpha for an image of an object on a plain opaque background.
+
+It is only an estimate: a part that has the background's colour comes out clear. Put back on the
+background, though, it always gives the image again, to within the tolerance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+MOST_EDGE_ALPHA = 250  # only what is surely the object has more
+_JPEG_BLOCK_PX, _RINGING = 16, 0.2  # of the strongest contrast within a block
+_WORKING_SIDE_PX, _THIN_PX, _REACH = 160, 3.0, 2.5
+
+
+def contrast_with(rgba: NDArray[np.uint8], background: Sequence[float]) -> NDArray[np.int16]:
+    """Each pixel's largest difference in any channel, in levels."""
+    red, green, blue = (np.abs(rgba[..., c].astype(np.int16) - int(background[c])) for c in range(3))
+    return np.maximum(np.maximum(red, green), blue)
+
+
+def keyed(rgba: NDArray[np.uint8], background: Sequence[int], tolerance: int) -> NDArray[np.uint8]:
+    from scipy.ndimage import maximum_filter, minimum_filter  # few datasets need it
+
+    contrast, matted = contrast_with(rgba, background), np.zeros_like(rgba)
+    strongest = maximum_filter(contrast, 2 * _JPEG_BLOCK_PX - 1)
+    is_distinct = contrast > np.maximum(_RINGING * strongest, tolerance)
+    shown = contrast > tolerance
+    # A pixel at an edge holds a share of the pure colour that lies next to it.
+    pure = np.where(is_distinct, maximum_filter(contrast, 3), strongest)[shown]
+    behind = np.array(background, np.float32)
+    offset = rgba[shown, :3] - behind
+    least = (np.abs(offset) / np.where(offset > 0, 255 - behind, behind).clip(min=1)).max(axis=1)
+    alpha = np.ceil(255 * np.maximum(contrast[shown] / pure, least)).clip(max=MOST_EDGE_ALPHA)
+    alpha[minimum_filter(is_distinct, 3)[shown] | (255 * least > MOST_EDGE_ALPHA)] = 255
+    matted[..., :3] = background
+    matted[shown, :3] = np.rint(behind + offset * (255 / alpha[:, None])).clip(0, 255)
+    matted[shown, 3] = alpha
+    return matted
+
+
+def near_thick_parts(shown: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Where parts of the background's colour are likely: beside others, about as thick as they."""
+    from scipy.ndimage import distance_transform_edt
+
+    step = max(shown.shape) // _WORKING_SIDE_PX + 1
+    small = np.asarray(Image.fromarray(shown.view(np.uint8) * np.uint8(255)).reduce(step)) > 127
+    depth_inside, near, radius = distance_transform_edt(small), small.copy(), _THIN_PX
+    while radius < min(depth_inside.max(), *small.shape):
+        near |= distance_transform_edt(depth_inside <= radius) <= _REACH * radius
+        radius *= 1.4
+    return near.repeat(step, 0).repeat(step, 1)[: shown.shape[0], : shown.shape[1]]
+
+
+def octagon_around(shown: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    rows, columns = np.nonzero(shown)
+    y, x = np.ogrid[: shown.shape[0], : shown.shape[1]]
+    inside = np.full(shown.shape, len(rows) > 0)
+    for down, right in ((1, 0), (0, 1), (1, 1), (1, -1)) if len(rows) else ():
+        own, every = down * rows + right * columns, down * y + right * x
+        inside &= (every >= own.min()) & (every <= own.max())
+    return inside

@@ -1,0 +1,55 @@
+"""Stops training on views that the model, having learned from the rest, cannot explain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .survey.silhouettes import MOST_OUTVOTED
+from .survey.thumbnails import Thumbnail
+
+_FEWEST_VIEWS, _FEWEST_RAYS = 8, 30
+_TIMES_THE_MEDIAN, _TIMES_A_FLAT_COLOUR = 5.0, 1.0
+
+
+class Outvoting:
+    """A trainer reports its rays' errors to this, and draws no more from the views in `outvoted`."""
+
+    def __init__(self, thumbnails: Sequence[Thumbnail] = ()) -> None:
+        """Without thumbnails, no view is ever outvoted."""
+        self.outvoted: list[int] = []
+        self._thumbnails = thumbnails
+
+    @property
+    def is_open(self) -> bool:
+        return len(self._thumbnails) >= _FEWEST_VIEWS
+
+    def judge(self, cameras: Tensor, errors: Tensor, weights: Tensor | None = None) -> None:
+        """Each ray's camera, its squared error summed over RGB, and its weight in a mean."""
+        if not self.is_open:
+            return
+        owners, count = cameras.cpu().numpy(), len(self._thumbnails)
+        shares = np.ones(len(owners)) if weights is None else weights.cpu().numpy()
+        is_known = np.bincount(owners, minlength=count) >= _FEWEST_RAYS
+        sums = np.bincount(owners, errors.cpu().numpy() * shares, count)
+        means = sums / np.bincount(owners, shares, count).clip(min=1e-30)
+        if is_known.sum() < _FEWEST_VIEWS:
+            return
+        odd = np.flatnonzero(is_known & (means > _TIMES_THE_MEDIAN * np.median(means[is_known])))
+        # A view that is merely busier than the rest is still nearer the model than a flat colour.
+        wrong = [int(i) for i in odd if means[i] > _TIMES_A_FLAT_COLOUR * self._variance(i)]
+        import os
+        if os.environ.get("DBG"): o=np.argsort(-means)[:3]; print("  odd",[(int(i),round(means[i]/np.median(means[is_known]),1),round(means[i]/(self._variance(i)+1e-9),2)) for i in o])
+        if len(wrong) + len(self.outvoted) <= MOST_OUTVOTED * count:
+            self.outvoted += [index for index in wrong if index not in self.outvoted]
+
+    def are_heeded(self, cameras: Tensor) -> Tensor:
+        return ~torch.isin(cameras, cameras.new_tensor(self.outvoted))
+
+    def _variance(self, index: int) -> float:
+        each = self._thumbnails[index]
+        colours = each.premultiplied[(each.rgba[..., 3] > 0) & ~each.ignored, :3]
+        return float(colours.var(axis=0).sum()) if len(colours) else 0.0
