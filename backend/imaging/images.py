@@ -87,7 +87,9 @@ def load_depth(view: View, rgba: Bytes | None = None) -> Floats | None:
     """
     if view.depth_path is None:
         return None
-    stored = _fitted(_aligned(_read_values(view.depth_path), view, view.depth_path), view, view.depth_path)
+    stored = _fitted(
+        _aligned(_read_values(view.depth_path), view, view.depth_path), view, view.depth_path
+    )
     known = (stored > 0) & (stored < _BACKGROUND_DEPTH)
     if not view.is_legacy:
         known &= (stored != _LARGEST_HALF) & (stored != _LARGEST_SHORT)

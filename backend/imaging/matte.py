@@ -19,7 +19,9 @@ _WORKING_SIDE_PX, _THIN_PX, _REACH = 160, 3.0, 2.5
 
 def contrast_with(rgba: NDArray[np.uint8], background: Sequence[float]) -> NDArray[np.int16]:
     """Each pixel's largest difference in any channel, in levels."""
-    red, green, blue = (np.abs(rgba[..., c].astype(np.int16) - int(background[c])) for c in range(3))
+    red, green, blue = (
+        np.abs(rgba[..., c].astype(np.int16) - int(background[c])) for c in range(3)
+    )
     return np.maximum(np.maximum(red, green), blue)
 
 
@@ -36,7 +38,8 @@ def keyed(rgba: NDArray[np.uint8], background: Sequence[int], tolerance: int) ->
     offset = rgba[shown, :3] - behind
     least = (np.abs(offset) / np.where(offset > 0, 255 - behind, behind).clip(min=1)).max(axis=1)
     alpha = np.ceil(255 * np.maximum(contrast[shown] / pure, least)).clip(max=MOST_EDGE_ALPHA)
-    alpha[minimum_filter(is_distinct, 3)[shown] | (255 * least > MOST_EDGE_ALPHA)] = 255
+    is_inside = minimum_filter(is_distinct, 3) | minimum_filter(shown, 5)  # ringing has gaps
+    alpha[is_inside[shown] | (255 * least > MOST_EDGE_ALPHA)] = 255
     matted[..., :3] = background
     matted[shown, :3] = np.rint(behind + offset * (255 / alpha[:, None])).clip(0, 255)
     matted[shown, 3] = alpha

@@ -16,7 +16,7 @@ from ..core.dataset import View
 from ..core.errors import NerfLabError
 from ..core.method_table import Method
 from ..core.spacing import some_of
-from ..imaging.images import Bytes, load_depth, load_rgba8
+from ..imaging.images import Bytes, load_depth, load_ignored, load_rgba8, to_bytes
 
 _BOUNDS_VIEWS, _BOUNDS_SAMPLES_ACROSS, _BOUNDS_MARGIN = 8, 100, 0.05
 _FIELD_DEPTH_PIXELS, _FIELD_DEPTHS_KEPT = 160_000, 128
@@ -51,8 +51,17 @@ class Sources:
             )
 
     def rgba(self, index: int) -> Bytes:
-        """(H, W, 4) sRGB with straight alpha, at the camera's size."""
-        return load_rgba8(self.views[index])
+        """(H, W, 4) sRGB with straight alpha, at the camera's size.
+
+        A field that stands in for depth also fills in the pixels that are to be ignored.
+        """
+        view = self.views[index]
+        rgba = load_rgba8(view)
+        if self._open_field and not self.has_own_depth and (ignored := load_ignored(view)).any():
+            with self._field_lock:
+                frame = self._open_field().render(view.camera, antialias=False)
+                rgba[ignored] = to_bytes(frame.rgba[ignored])
+        return rgba
 
     def depth(self, index: int) -> Floats:
         """(H, W) planar z, 0 where nothing was hit: the dataset's, else the trained field's."""

@@ -29,7 +29,9 @@ _VIEWS_SAMPLED, _CLIPPED_SHARE = 8, 0.002
 _PIXELS_PER_RAY = 3
 
 
-def open_dataset(path: Path, run_folder: Path, holdout: int | None, monitor: Monitor) -> tuple[Path, Dataset]:
+def open_dataset(
+    path: Path, run_folder: Path, holdout: int | None, monitor: Monitor
+) -> tuple[Path, Dataset]:
     """Also returns where the dataset is, which differs from `path` if poses were estimated."""
     photos = path if is_bare_photo_folder(path) else None
     if photos:

@@ -64,11 +64,12 @@ def train_run(
     )  # fmt: skip
     images = load(views)
     if not checkpoint:
-        if faults := find_faults(views, images, settings.refine_poses, monitor):
+        faults, in_doubt = find_faults(views, images, settings.refine_poses, monitor)
+        if faults:
             reading |= faults
             del images  # two sets may not fit
             images = load(views := _training_views(dataset, run))
-        images = replace(images, outvoting=Outvoting(images.thumbnails))
+        images = replace(images, outvoting=Outvoting(images.thumbnails), are_in_doubt=in_doubt)
     outvoted = images.outvoting.outvoted
     outvoted += [i for i, view in enumerate(views) if view.name in reading.get(LEFT_OUT, ())]
     validation = Validation(dataset.interpreted(reading), method.renders_slowly)
@@ -117,7 +118,9 @@ class _Clock:
         self._statistics[name] = self._last - before
 
 
-def _open_same_dataset(path: Path, run: Run, settings: TrainSettings, monitor: Monitor, may_grow: bool) -> Dataset:
+def _open_same_dataset(
+    path: Path, run: Run, settings: TrainSettings, monitor: Monitor, may_grow: bool
+) -> Dataset:
     """Also notes in `run` what the dataset holds now."""
     found, dataset = open_dataset(path, run.folder, settings.holdout, monitor)
     if run.dataset.resolve() not in (path.resolve(), found.resolve()):

@@ -12,11 +12,11 @@ from .survey.silhouettes import MOST_OUTVOTED
 from .survey.thumbnails import Thumbnail
 
 _FEWEST_VIEWS, _FEWEST_RAYS = 8, 30
-_TIMES_THE_MEDIAN, _TIMES_A_FLAT_COLOUR = 5.0, 1.0
+_TIMES_THE_MEDIAN, _TIMES_A_FLAT_COLOUR = 4.0, 0.4
 
 
 class Outvoting:
-    """A trainer reports its rays' errors to this, and draws no more from the views in `outvoted`."""
+    """A trainer reports its rays' errors here, and draws no more from the `outvoted` views."""
 
     def __init__(self, thumbnails: Sequence[Thumbnail] = ()) -> None:
         """Without thumbnails, no view is ever outvoted."""
@@ -39,10 +39,23 @@ class Outvoting:
         if is_known.sum() < _FEWEST_VIEWS:
             return
         odd = np.flatnonzero(is_known & (means > _TIMES_THE_MEDIAN * np.median(means[is_known])))
-        # A view that is merely busier than the rest is still nearer the model than a flat colour.
+        # A view that is merely busier than the rest is still far nearer the model than a flat colour.
         wrong = [int(i) for i in odd if means[i] > _TIMES_A_FLAT_COLOUR * self._variance(i)]
         import os
-        if os.environ.get("DBG"): o=np.argsort(-means)[:3]; print("  odd",[(int(i),round(means[i]/np.median(means[is_known]),1),round(means[i]/(self._variance(i)+1e-9),2)) for i in o])
+
+        if os.environ.get("DBG"):
+            o = np.argsort(-means)[:3]
+            print(
+                "  odd",
+                [
+                    (
+                        int(i),
+                        round(means[i] / np.median(means[is_known]), 1),
+                        round(means[i] / (self._variance(i) + 1e-9), 2),
+                    )
+                    for i in o
+                ],
+            )
         if len(wrong) + len(self.outvoted) <= MOST_OUTVOTED * count:
             self.outvoted += [index for index in wrong if index not in self.outvoted]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.camera import Floats
-from ..core.dataset import View
+from ..core.dataset import CUT_OUT, View
 from ..core.monitor import Monitor
 from ..poses.bundle_adjustment import MOST_CAMERAS, adjust_bundle
 from ..poses.features import EXACT
@@ -23,6 +23,8 @@ from .training_images import TrainingImages
 def with_matched_views(
     images: TrainingImages, views: Sequence[View], refine_poses: bool, monitor: Monitor
 ) -> TrainingImages:
+    # Features are not looked for where an image is transparent.
+    views = [replace(view, mask_meaning=CUT_OUT) for view in views]
     if refine_poses:
         images = images.corrected(_pose_corrections(views, monitor))
     if images.needs_landmarks:

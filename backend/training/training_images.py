@@ -38,7 +38,8 @@ _TILES_SAMPLED, _VISIBLE_ALPHA, _VOLUME_SHARE = 200_000, 12, 0.02
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 _GREYS = (0.5, 0.75, 1.0)  # darker ones cost more on white than is worth it
-_UNSURE_TRUST, _EDGE_TRUST = 0.03, 0.1  # of the alpha that is estimated on a plain background
+# Of the alpha that is estimated on a plain background.
+_EDGE_TRUST, _FIRST_UNSURE_TRUST, _UNSURE_TRUST = 0.1, 0.03, 0.001
 
 _TILE_BYTES, _DEPTH_TILE_BYTES = 77, 64  # in `TrainingImages`
 SAMPLER_TILE_BYTES = 100
@@ -61,6 +62,7 @@ class TrainingImages:
     thumbnails: Sequence[Thumbnail] = ()
     outvoting: Outvoting = field(default_factory=Outvoting)
     is_whole_scene: bool = False  # as opposed to an object on a transparent background
+    are_in_doubt: bool = False  # a silhouette may lack some of the subject
     are_solid: bool = False  # no pixel is transparent
     are_photographs: bool = False  # as opposed to renders, whose exposure never varies
     are_hdr: bool = False  # their colours are `compress_highlights` of sRGB
@@ -152,6 +154,10 @@ class TrainingImages:
         return bool((visible & missed).all(1).sum() > _VOLUME_SHARE * visible.all(1).sum())
 
     @property
+    def ignored_share(self) -> float:
+        return int(self.ignored.count_nonzero()) / max(self.ignored.numel(), 1)
+
+    @property
     def are_free(self) -> NDArray[np.bool_]:
         return np.logical_not(self.pose_corrections.any(axis=1))
 
@@ -162,11 +168,15 @@ class TrainingImages:
         greys = torch.ones(1) if self.are_solid else torch.tensor(_GREYS)
         return (greys * (WHITE_LEVEL if self.are_hdr else 1))[:, None].repeat(1, 3)
 
-    def alpha_trust(self) -> Tensor:
-        """For each byte of alpha, how much it counts that a ray's opacity matches it."""
+    def alpha_trust(self, at_first: bool = True) -> Tensor:
+        """For each byte of alpha, how much it counts that a ray's opacity matches it.
+
+        `at_first` there is fog to clear. Later, parts of the background's colour must be let grow.
+        """
         if not self.background:
             return torch.ones(256)
-        return torch.tensor([1.0, _UNSURE_TRUST, *[_EDGE_TRUST] * 253, 1.0])
+        unsure = _FIRST_UNSURE_TRUST if at_first else _UNSURE_TRUST
+        return torch.tensor([1.0, unsure, *[_EDGE_TRUST] * 253, 1.0])
 
     def corrected(self, pose_corrections: Floats) -> TrainingImages:
         """Cameras past the last of `pose_corrections` stay free."""

@@ -102,7 +102,11 @@ class ClassicTrainer:
             hits = (rays.near < rays.far).nonzero()[:, 0]
             shuffled = hits[torch.randperm(len(hits), generator=self._generator)]
             for chosen in shuffled.split(field.preset.batch):
-                yield rays.select(chosen, field.place), rgba[chosen].to(field.place), cameras[chosen]
+                yield (
+                    rays.select(chosen, field.place),
+                    rgba[chosen].to(field.place),
+                    cameras[chosen],
+                )
 
     def _draw(self) -> tuple[Rays, Tensor, Tensor]:
         images = self._images

@@ -86,6 +86,8 @@ class RaySampler:
             losses = self._history[self._order].T.reshape(-1)
             self._errors.mul_(memory).index_add_(0, self._drawn, losses).div_(self._visits + memory)
             self._rounds += 1
+            if self._rounds == 1:
+                self._alpha_trust.copy_(self._images.alpha_trust(at_first=False))
             if self._rounds in _JUDGED_ROUNDS and outvoting.is_open:
                 weights = self._importance_weights[self._order].T.reshape(-1)
                 outvoting.judge(self._live_cameras()[self._drawn], losses, weights)

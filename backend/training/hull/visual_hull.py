@@ -25,7 +25,7 @@ _COVERAGE_SHARE = 0.2  # of the free memory
 _CAMERAS_AT_ONCE = 1024  # or a launch would have room for too few cells to fill a GPU
 # A cell needs this share of the best-seen cell's cameras, or its depth cannot be told.
 _VIEW_SHARE, _OPEN_VIEW_SHARE = 0.4, 0.03
-_VIEWS_TO_OUTVOTE = 16  # with fewer, each silhouette carves too much that no other does
+_VIEWS_TO_OUTVOTE = 12  # with fewer, each silhouette carves too much that no other does
 
 
 class Hull:
@@ -38,6 +38,7 @@ class Hull:
         """`slack_rad` allows for cameras that point a little wrong."""
         self._slack_rad = slack_rad
         self._device, self._cameras = device, images.cameras
+        self._views_to_outvote = _VIEWS_TO_OUTVOTE if images.are_in_doubt else VETOED
         self._covered = images.coverage
         self._table_shape = np.max([tile_counts(camera) for camera in images.cameras], axis=0) + 1
         table_bytes = 4 * int(self._table_shape.prod())
@@ -49,7 +50,8 @@ class Hull:
         self.near = 0.0  # in an open scene, nothing is closer to a camera than this
 
         if self.is_open:
-            self.bounds, distance, self.near = _core(self._cameras, self._points, depths)
+            hidden = images.ignored_share if images.landmarks else 0.0
+            self.bounds, distance, self.near = _core(self._cameras, self._points, depths, hidden)
             self._search(rounds=1)
         else:
             self.bounds = _search_box(self._cameras, self._points)
@@ -72,8 +74,8 @@ class Hull:
                 np.float32(self.near / placement.cell_size), np.float32(self._slack_rad),
                 cameras[first:end], self._coverage(first, end), view_counts,
             )  # fmt: skip
-        view_counts[(view_counts >= VETOED) & (view_counts < VETOED + _VIEWS_TO_OUTVOTE)] = -1
-        view_counts[view_counts >= VETOED] -= VETOED
+        is_vetoed, view_counts = view_counts >= VETOED, view_counts.fmod_(VETOED)
+        view_counts[is_vetoed & (view_counts < self._views_to_outvote)] = -1
         likely = self._depth_cells(placement, view_counts.shape)
         share = _OPEN_VIEW_SHARE if self.is_open else _VIEW_SHARE
         return (view_counts > 0) & (likely | (view_counts >= share * view_counts.max())), likely
@@ -132,16 +134,21 @@ def _search_box(cameras: Sequence[Camera], points: Floats) -> Floats:
     return _cube(focus, _median_distance(cameras, focus))
 
 
-def _core(cameras: Sequence[Camera], points: Floats, depths: Floats) -> tuple[Floats, float, float]:
-    """The box that gets full resolution, a typical distance to it, and the least to anything."""
+def _core(cameras: Sequence[Camera], points: Floats, depths: Floats, hidden: float = 0.0) -> tuple[Floats, float, float]:
+    """The box that gets full resolution, a typical distance to it, and the least to anything.
+
+    `hidden` is the share of the images in which no features could be matched.
+    """
+    focus = focus_of(cameras)
+    distance = _median_distance(cameras, focus) or 1.0
     if len(points):
-        typical, least = np.quantile(depths, [0.4, 0.001])
+        # Near features match in fewer views, so masks cost them most, which would widen the core.
+        least, *usual = np.quantile(depths, [0.001, max(0.4 - 2 * hidden, 0.2), 0.4])
+        typical = float(np.clip(distance, *usual))
         box = np.quantile(points[depths < 1.5 * typical], [0.02, 0.98], axis=0)
         extent = np.ptp(box, axis=0)
         half = np.maximum(0.55 * extent, max(0.2 * extent.max(), 0.1 * typical))
         return box.mean(axis=0) + np.stack([-half, half]), typical, 0.7 * least
-    focus = focus_of(cameras)
-    distance = _median_distance(cameras, focus) or 1.0
     facing = np.mean([(focus - c.position) @ c.forward > 0.5 * distance for c in cameras])
     if facing > 0.7:
         return _cube(focus, 0.5 * distance), distance, 0.2 * distance

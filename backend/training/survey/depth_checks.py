@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.camera import Floats, focus_of
 from ...core.spacing import PoseIndex, some_of
+from .silhouettes import MOST_OUTVOTED
 from .thumbnails import Thumbnail, at
 
 _NEIGHBOURS, _VIEWS = 4, 8
@@ -43,7 +44,10 @@ def wrong_depth(thumbnails: Sequence[Thumbnail], has_rough_poses: bool) -> tuple
     if typical > _WRONG_SHARE:
         return having, "it may be in another unit, be inverse depth, or belong to other views"
     limit = _ODD_SHARE + 4 * typical
-    return [index for index, share in shares.items() if (share or 0) > limit], ""
+    wrong = [index for index, share in shares.items() if (share or 0) > limit]
+    if len(wrong) > max(MOST_OUTVOTED * len(having), 1):
+        return having, "many of its maps disagree with their neighbours"
+    return wrong, ""
 
 
 def _surface(view: Thumbnail, textured: bool = False) -> tuple[Floats, Floats, Floats]:
@@ -109,7 +113,9 @@ def _fits_better_scaled(groups: _Groups) -> bool:
     verdicts = []
     for view, *others in groups.values():
         pixels, depths, colours = _surface(view, textured=True)
-        baseline = np.mean([np.linalg.norm(o.camera.position - view.camera.position) for o in others])
+        baseline = np.mean(
+            [np.linalg.norm(o.camera.position - view.camera.position) for o in others]
+        )
         if len(depths) < _FEWEST_POINTS or not baseline:
             continue
         scales = np.append(baseline / _BASELINES_OVER_DEPTH / np.median(depths), 1)
@@ -139,6 +145,8 @@ def _is_ray_distance(groups: _Groups) -> bool:
         gaps = np.abs((near * weights).sum(axis=0) / z - 1)[(near > 0).all(axis=0)]
         return float(np.median(gaps)) if len(gaps) >= _FEWEST_POINTS else np.nan
 
-    pairs = [(view, o) for view, *others in groups.values() for o in others[:2] if o.depth is not None]
+    pairs = [
+        (view, o) for view, *others in groups.values() for o in others[:2] if o.depth is not None
+    ]
     verdicts = [gap(*pair) > max(2 * gap(*map(converted, pair)), 5e-4) for pair in pairs]
     return 2 * sum(verdicts) > len(pairs)

@@ -71,6 +71,9 @@ def plain_background(views: Sequence[View]) -> dict[str, Any]:
         return {}
     found = {"background": background, "background_tolerance": tolerance}
     cut_outs = [_cut_out(*each, background, tolerance) for each in alike]
+    shown = [each.covered & ~each.ignored for each in cut_outs]
+    if _is_a_frame(shown):  # black bars, or a fisheye's corners
+        return {}
     if explained_share(cut_outs) >= _WHOLE_SUBJECT:
         return found
     filled = [replace(each, covered=octagon_around(each.covered)) for each in cut_outs]
@@ -100,7 +103,7 @@ def empty_depth(views: Sequence[View]) -> dict[str, Any]:
 
 
 def _some(views: Sequence[View], most: int) -> list[View]:
-    return [views[index] for index in some_of(len(views), most)]
+    return [views[index] for index in some_of(len(views), most)] if views else []
 
 
 def _rim(image: Flags, share: float) -> Flags:
@@ -111,7 +114,7 @@ def _rim(image: Flags, share: float) -> Flags:
 
 
 def _is_a_frame(kept: Sequence[Flags]) -> bool:
-    """Whether the masks keep the same window in every view: a rectangle, or a lens's circle.
+    """Whether this is the same window in every view: a rectangle, or a lens's circle.
 
     A ball or a vase on a turntable has a steady outline too, but one with room around it.
     """

@@ -56,20 +56,20 @@ def find_meanings(
 
 def find_faults(
     views: Sequence[View], images: TrainingImages, has_rough_poses: bool, monitor: Monitor
-) -> Reading:
-    """The views, and the depth maps, that the rest contradict."""
+) -> tuple[Reading, bool]:
+    """The views and depth maps that the rest contradict, and whether any silhouette is in doubt."""
     thumbnails = images.thumbnails
-    faults = _blank(thumbnails) if images.is_whole_scene else contradicting(thumbnails)
+    faults, in_doubt = (_blank(thumbnails), True) if images.is_whole_scene else contradicting(thumbnails)
     found = left_out({views[index].name: faults[index] for index in sorted(faults)}, monitor)
     sound = [index for index in range(len(views)) if index not in faults]
     wrong, reason = wrong_depth([thumbnails[index] for index in sound], has_rough_poses)
     if reason:
         monitor.note(f"The depth contradicts the images, and is set aside: {reason}.")
-        return found | {"depth_path": None}
-    if names := [views[sound[index]].name for index in wrong]:
+        found["depth_path"] = None
+    elif names := [views[sound[index]].name for index in wrong]:
         monitor.note(f"Set aside depth that the other views contradict: {_listed(names)}.")
-        return found | {WRONG_DEPTH: names}
-    return found
+        found[WRONG_DEPTH] = names
+    return found, in_doubt
 
 
 def left_out(faults: Mapping[str, str], monitor: Monitor) -> Reading:

@@ -42,11 +42,14 @@ def explained_share(thumbnails: Sequence[Thumbnail]) -> float:
     return float(np.median(list(shares.values()) or 0))
 
 
-def contradicting(thumbnails: Sequence[Thumbnail]) -> dict[int, str]:
-    """The views whose silhouettes the others outvote, and what is wrong with each."""
+def contradicting(thumbnails: Sequence[Thumbnail]) -> tuple[dict[int, str], bool]:
+    """The views whose silhouettes the others outvote, and what is wrong with each.
+
+    Also whether the silhouettes disagree at all.
+    """
     count = len(thumbnails)
     if count < _FEWEST_VIEWS:
-        return {}
+        return {}, False
     witnesses = [thumbnails[index] for index in some_of(count, _RAYS // _RAYS_OF_EACH)]
     votes = _vote(witnesses, thumbnails, _RAYS // len(witnesses))
     lost = np.flatnonzero((votes.vetoes > 0) & np.isfinite(votes.vetoes))
@@ -67,7 +70,7 @@ def contradicting(thumbnails: Sequence[Thumbnail]) -> dict[int, str]:
         limit = _STRAY_SHARE + 2 * np.median(list(strays.values()) or 0)
         for index in (index for index, share in strays.items() if share > limit):
             faults[index] = "shows something where the others see nothing"
-    return faults if len(faults) <= MOST_OUTVOTED * count else {}
+    return faults if len(faults) <= MOST_OUTVOTED * count else {}, len(lost) > 0
 
 
 def _by_owner(owners: NDArray[np.intp], marks: Flags) -> dict[int, float]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,13 +31,20 @@ class Thumbnail:
 
     @classmethod
     def of(
-        cls, camera: Camera, rgba: Bytes, ignored: Flags, covered: Flags, depth: Floats | None = None
+        cls,
+        camera: Camera,
+        rgba: Bytes,
+        ignored: Flags,
+        covered: Flags,
+        depth: Floats | None = None,
     ) -> Thumbnail:
         step = math.ceil(max(camera.width, camera.height) / _SIDE_PX)
         every = np.s_[::step, ::step]
         pooled = np.asarray(Image.fromarray(covered.view(np.uint8) * np.uint8(255)).reduce(step))
         small = None if depth is None else depth[every].copy()
-        return cls(camera.strided(step), rgba[every].copy(), ignored[every].copy(), pooled > 0, small)
+        return cls(
+            camera.strided(step), rgba[every].copy(), ignored[every].copy(), pooled > 0, small
+        )
 
     @property
     def premultiplied(self) -> Floats:
@@ -80,5 +88,5 @@ class Thumbnail:
         return ways @ self.camera.forward / np.linalg.norm(ways, axis=1)
 
 
-def at(image: NDArray[np.generic], pixels: Floats) -> NDArray:  # type: ignore[type-arg]
+def at(image: NDArray[Any], pixels: Floats) -> NDArray[Any]:
     return image[pixels[:, 1].astype(int), pixels[:, 0].astype(int)]

@@ -27,7 +27,7 @@ OPACITY_FLOOR = f32(0.05)
 # The sigmoid overshoots by this much, so that it can reach black and white.
 OVERSHOOT = f32(0.01)
 ALPHA_WEIGHT = f32(4)
-# While a thin subject is faint, its colour overshoots to make up for it, and must find its way back.
+# While a thin subject is faint, its colour overshoots to make up for it, and must find a way back.
 _LEAST_SLOPE = f32(0.01)
 _DEPTH_TOLERANCE = f32(0.05)
 _DEPTH_OUTLIER = f32(1 / 16**2)  # far misses, as at edges and in the sky, count for little
