@@ -55,7 +55,9 @@ class Dataset:
         It also names the training views that were left out, and those whose depth was set aside.
         A run from 0.3.0 has an empty one.
         """
-        shared = {k: tuple(v) if isinstance(v, list) else v for k, v in reading.items()}
+        shared: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in reading.items()
+        }
         left_out, wrong_depth = shared.pop(LEFT_OUT, ()), shared.pop(WRONG_DEPTH, ())
         shared = shared if reading else {"is_legacy": True}
         splits = {name: [replace(v, **shared) for v in each] for name, each in self.splits.items()}

@@ -260,7 +260,7 @@ def _aligned(values: NDArray[Any], view: View, path: Path) -> NDArray[Any]:
         return values
     if path.suffix.lower() not in (".exr", ".npy"):
         with _decoding(path), _open(path) as image:
-            if (own := image.getexif().get(_EXIF_ORIENTATION)) in range(2, 9):
+            if (own := image.getexif().get(_EXIF_ORIENTATION, 1)) in range(2, 9):
                 return _oriented(values, own)
     height, width = values.shape
     fits = same_shape((width, height), (view.camera.width, view.camera.height))

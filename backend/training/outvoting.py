@@ -39,23 +39,8 @@ class Outvoting:
         if is_known.sum() < _FEWEST_VIEWS:
             return
         odd = np.flatnonzero(is_known & (means > _TIMES_THE_MEDIAN * np.median(means[is_known])))
-        # A view that is merely busier than the rest is still far nearer the model than a flat colour.
+        # A view that is merely busier than the rest is far nearer the model than a flat colour.
         wrong = [int(i) for i in odd if means[i] > _TIMES_A_FLAT_COLOUR * self._variance(i)]
-        import os
-
-        if os.environ.get("DBG"):
-            o = np.argsort(-means)[:3]
-            print(
-                "  odd",
-                [
-                    (
-                        int(i),
-                        round(means[i] / np.median(means[is_known]), 1),
-                        round(means[i] / (self._variance(i) + 1e-9), 2),
-                    )
-                    for i in o
-                ],
-            )
         if len(wrong) + len(self.outvoted) <= MOST_OUTVOTED * count:
             self.outvoted += [index for index in wrong if index not in self.outvoted]
 
@@ -63,6 +48,8 @@ class Outvoting:
         return ~torch.isin(cameras, cameras.new_tensor(self.outvoted))
 
     def _variance(self, index: int) -> float:
+        """The mean error of the view's rays if its subject had one colour."""
         each = self._thumbnails[index]
-        colours = each.premultiplied[(each.rgba[..., 3] > 0) & ~each.ignored, :3]
-        return float(colours.var(axis=0).sum()) if len(colours) else 0.0
+        colours = each.premultiplied[(each.rgba[..., 3] > 127) & ~each.ignored, :3]
+        share = len(colours) / max(each.covered.sum(), 1)
+        return float(colours.var(axis=0).sum() * share) if len(colours) else 0.0

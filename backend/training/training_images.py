@@ -39,7 +39,8 @@ _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 _GREYS = (0.5, 0.75, 1.0)  # darker ones cost more on white than is worth it
 # Of the alpha that is estimated on a plain background.
-_EDGE_TRUST, _FIRST_UNSURE_TRUST, _UNSURE_TRUST = 0.1, 0.03, 0.001
+_EDGE_TRUST = 0.1
+_FIRST_UNSURE_TRUSTS, _UNSURE_TRUSTS = (0.1, 0.03), (0.002, 0.001)  # see `_mark_unsure`
 
 _TILE_BYTES, _DEPTH_TILE_BYTES = 77, 64  # in `TrainingImages`
 SAMPLER_TILE_BYTES = 100
@@ -175,8 +176,8 @@ class TrainingImages:
         """
         if not self.background:
             return torch.ones(256)
-        unsure = _FIRST_UNSURE_TRUST if at_first else _UNSURE_TRUST
-        return torch.tensor([1.0, unsure, *[_EDGE_TRUST] * 253, 1.0])
+        unsure = _FIRST_UNSURE_TRUSTS if at_first else _UNSURE_TRUSTS
+        return torch.tensor([1.0, *unsure, *[_EDGE_TRUST] * 252, 1.0])
 
     def corrected(self, pose_corrections: Floats) -> TrainingImages:
         """Cameras past the last of `pose_corrections` stay free."""
@@ -238,10 +239,11 @@ def _random_share(count: int, wanted: int, seed: int) -> Any:
 
 
 def _mark_unsure(rgba: Bytes, blends_in: bool) -> None:
-    """Gives an alpha of 1 to pixels of the background's colour that may be part of the object."""
+    """Gives an alpha of 1 to pixels of the background's colour that may be part of the object,
+    or of 2 if it is known to have such parts."""
     shown = rgba[..., 3] > 127
     unsure = near_thick_parts(octagon_around(shown) if blends_in else shown)
-    np.maximum(rgba[..., 3], unsure, out=rgba[..., 3])
+    np.maximum(rgba[..., 3], unsure * np.uint8(1 + blends_in), out=rgba[..., 3])
 
 
 def _typical_colour(rgba: Bytes, hidden: Flags) -> Bytes:

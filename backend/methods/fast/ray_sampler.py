@@ -17,7 +17,8 @@ from .kernels.rays import draw_ray, probe_tile
 
 _PIXEL_STRIDE = 7  # visits all of a tile's pixels in turn, each far from the last
 _FIRST_ERROR_COVERED, _FIRST_ERROR_CLEAR = 3e-2, 3e-4
-_JUDGED_ROUNDS = (2, 3, 4, 6)  # late enough for a likeness, and before a wrong view is painted in
+_CLEARING_ROUNDS = 3
+_JUDGED_ROUNDS = range(2, 9)  # late enough for a likeness, and before a wrong view is painted in
 
 
 class RaySampler:
@@ -81,13 +82,12 @@ class RaySampler:
     def plan_round(self) -> None:
         """Systematic sampling: every step gets an even share of the whole scene."""
         (steps, batch), outvoting = self._queue.shape, self._images.outvoting
+        if self._rounds == _CLEARING_ROUNDS:
+            self._alpha_trust.copy_(self._images.alpha_trust(at_first=False))
         if self._drawn is not None:
             memory = self._config.error_memory
             losses = self._history[self._order].T.reshape(-1)
             self._errors.mul_(memory).index_add_(0, self._drawn, losses).div_(self._visits + memory)
-            self._rounds += 1
-            if self._rounds == 1:
-                self._alpha_trust.copy_(self._images.alpha_trust(at_first=False))
             if self._rounds in _JUDGED_ROUNDS and outvoting.is_open:
                 weights = self._importance_weights[self._order].T.reshape(-1)
                 outvoting.judge(self._live_cameras()[self._drawn], losses, weights)
@@ -110,6 +110,7 @@ class RaySampler:
             importance_weights.div_(importance_weights.mean()).view(batch, steps).T
         )
         self._cursor[0] = 0
+        self._rounds += 1
 
     def _live_cameras(self) -> Tensor:
         return self._images.places[self._live, 0]

@@ -134,7 +134,9 @@ def _search_box(cameras: Sequence[Camera], points: Floats) -> Floats:
     return _cube(focus, _median_distance(cameras, focus))
 
 
-def _core(cameras: Sequence[Camera], points: Floats, depths: Floats, hidden: float = 0.0) -> tuple[Floats, float, float]:
+def _core(
+    cameras: Sequence[Camera], points: Floats, depths: Floats, hidden: float = 0.0
+) -> tuple[Floats, float, float]:
     """The box that gets full resolution, a typical distance to it, and the least to anything.
 
     `hidden` is the share of the images in which no features could be matched.

@@ -47,7 +47,8 @@ def mask_meaning(views: Sequence[View]) -> str:
 
 def plain_background(views: Sequence[View]) -> dict[str, Any]:
     """The fields of a `View` of one object before one colour, or none if the views are not so."""
-    sample, pictures, colours, noises = _some(views, _VIEWS), [], [], []
+    sample, pictures, noises = _some(views, _VIEWS), [], []
+    colours: list[Floats] = []
     for tried, view in enumerate(sample):
         if tried - len(colours) > (1 - _PLAIN_VIEW_SHARE) * len(sample):
             return {}

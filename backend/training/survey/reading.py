@@ -59,7 +59,9 @@ def find_faults(
 ) -> tuple[Reading, bool]:
     """The views and depth maps that the rest contradict, and whether any silhouette is in doubt."""
     thumbnails = images.thumbnails
-    faults, in_doubt = (_blank(thumbnails), True) if images.is_whole_scene else contradicting(thumbnails)
+    faults, in_doubt = (
+        (_blank(thumbnails), True) if images.is_whole_scene else contradicting(thumbnails)
+    )
     found = left_out({views[index].name: faults[index] for index in sorted(faults)}, monitor)
     sound = [index for index in range(len(views)) if index not in faults]
     wrong, reason = wrong_depth([thumbnails[index] for index in sound], has_rough_poses)

@@ -45,16 +45,16 @@ def test_loss_and_grads_through_the_decoder_match_autograd(seed):
     encoded = torch.cat([features / (opacity + 0.05), inputs[:, at.FEATURES :]], dim=1)
     value, gate, middle, last = decoder.matrices(weights.requires_grad_(), 16)
     logits = (((encoded @ value).relu() * (encoded @ gate)) @ middle).relu() @ last
-    rgb_logits = logits[:, :3]
-    level = rgb_logits.sigmoid()
-    # The way back from saturation has a slope of at least 0.01.
-    boost = (0.01 / (level * (1 - level)).detach()).clamp(min=1)
-    rgb_logits.register_hook(lambda grad: grad * torch.where(grad * rgb_logits > 0, boost, 1))
+    level = logits[:, :3].sigmoid()
     colour = (level * 1.02 - 0.01) * (1 + gains)
     background, trust = targets[:, at.BACKGROUND : at.BACKGROUND + 3], targets[:, at.ALPHA_TRUST]
     error = background.lerp(colour, opacity) - background.lerp(targets[:, :3], alpha)
     expected = error.square().sum(dim=1) + 4 * trust * (opacity - alpha).square()[:, 0]
-    (expected * targets[:, at.IMPORTANCE_WEIGHT]).sum().backward()
+    total = (expected * targets[:, at.IMPORTANCE_WEIGHT]).sum()
+    # The way back from saturation has a slope of at least 0.01.
+    (pull,) = torch.autograd.grad(total, level, retain_graph=True)
+    extra = pull * (pull * logits[:, :3] > 0) * (0.01 - level * (1 - level)).clamp(min=0)
+    (total + (extra.detach() * logits[:, :3]).sum()).backward()
 
     close = {"atol": 2e-3, "rtol": 1e-3}
     torch.testing.assert_close(
