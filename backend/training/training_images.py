@@ -37,7 +37,7 @@ from .survey.thumbnails import Thumbnail
 _TILES_SAMPLED, _VISIBLE_ALPHA, _VOLUME_SHARE = 200_000, 12, 0.02
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
-_GREYS = (0.5, 0.75, 1.0)  # darker ones cost more on white than is worth it
+_GREYS = (0.65, 0.75, 0.85)  # darker ones cost more on white than is worth it
 # Of the alpha that is estimated on a plain background.
 _EDGE_TRUST = 0.1
 _FIRST_UNSURE_TRUSTS, _UNSURE_TRUSTS = (0.1, 0.03), (0.002, 0.001)  # see `_mark_unsure`
