@@ -88,6 +88,7 @@ def compute_loss(
     importance_weight = targets[ray, at.IMPORTANCE_WEIGHT]
     opacity_grad = ALPHA_WEIGHT * targets[ray, at.ALPHA_TRUST] * (opacity - alpha)
     loss = opacity_grad * (opacity - alpha)
+    is_object = uniforms[at.SKY_DISTANCE] == ZERO
     for channel in range(3):
         level = _sigmoid(outputs[ray, channel])
         colour = level * _COLOUR_RANGE - OVERSHOOT
@@ -99,7 +100,7 @@ def compute_loss(
         opacity_grad += error * contrast
         grad = (error + error) * opacity * importance_weight
         slope = level * (ONE - level)
-        if grad * outputs[ray, channel] > ZERO:  # back towards grey
+        if is_object and grad * outputs[ray, channel] > ZERO:  # back towards grey
             slope = max(slope, _LEAST_SLOPE)
         output_grads[ray, channel] = grad * gain * _COLOUR_RANGE * slope
         camera_grads[ray, at.GAIN + channel] = grad * colour
