@@ -58,7 +58,7 @@ class Thumbnail:
         focal = across if self.camera.orthographic else min(self.camera.fx, 3 * across)
         reach = math.ceil(_SLACK_RAD * focal)
         covered = torch.from_numpy(self.covered)[None].float()
-        return (torch.max_pool2d(covered, 2 * reach + 1, 1, reach)[0] == 0).numpy()
+        return np.equal(torch.max_pool2d(covered, 2 * reach + 1, 1, reach)[0].numpy(), 0)
 
     def project(self, points: Floats) -> tuple[NDArray[np.intp], Floats, Floats]:
         """Which of the (n, 3) points are in frame, and their pixels and depths."""
