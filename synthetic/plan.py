@@ -103,7 +103,7 @@ def has_renderable_size(camera: Camera) -> bool:
 def unmet_need(camera: Camera) -> str | None:
     """What it lacks for Blender to render it exactly."""
     lens, pose = [camera.fx, camera.fy, camera.cx, camera.cy], camera.camera_to_world
-    if camera.orthographic or any(camera.distortion):
+    if camera.orthographic or camera.is_angular or any(camera.distortion):
         return "a perspective lens without distortion"
     if not has_renderable_size(camera):
         return f"{MIN_SIDE_PX} to {MAX_SIDE_PX} pixels a side"
@@ -129,7 +129,7 @@ def coinciding(cameras: list[Camera], others: list[Camera], size: float) -> list
 
 
 def numbers_of(camera: Camera) -> Floats:
-    return np.concatenate([np.ravel(value) for value in vars(camera).values()])
+    return np.concatenate([np.ravel(value) for value in camera.to_json().values()])
 
 
 def _moved_to(camera: Camera, position: Floats) -> Camera:

@@ -40,6 +40,7 @@ class View:
     blends_in: bool = False  # much of the object has that colour too
     clip_end: float | None = None  # a depth, in scene units, that means that nothing was hit
     has_stray_depth: bool = False  # there is depth where the image is transparent
+    image_circle: float | None = None  # its radius in focal lengths; beyond it is no scene
     is_legacy: bool = False  # masks and depth are read as in 0.3.0
 
 

@@ -43,6 +43,11 @@ class Run:
         return int(self.settings.get("downscale") or 1)
 
     @property
+    def is_legacy(self) -> bool:
+        """Whether release 0.3.0 began it, which read datasets literally."""
+        return bool(self.statistics.get("total_steps")) and not self.statistics.get("reading")
+
+    @property
     def model_path(self) -> Path:
         return self.folder / MODEL_FILE
 
@@ -70,7 +75,7 @@ class Run:
                 f"The dataset of {self.folder} is gone. Restore {self.dataset}, or {_RELINK}."
             )
         holdout = self.settings.get("holdout", HOLD_OUT_EVERY)
-        return read_dataset(self.dataset, require_images, holdout=holdout)
+        return read_dataset(self.dataset, require_images, holdout, self.is_legacy)
 
     def read_dataset(self) -> Dataset:
         """As the run was trained on it. It may have gained views; other changes are refused."""

@@ -65,9 +65,6 @@ def compare_runs(
             own["setup_seconds"] += opening_seconds[index]
             if network:
                 _add_lpips(own["views"], draft, network, f"LPIPS of {each.label}", monitor)
-            own["views"] = [
-                {**view, "psnr_subject": view.get("psnr_subject")} for view in own["views"]
-            ]
             means = {figure.key: _mean(own["views"], figure.key) for figure in SCORES}
             scored[each.key] = {**means, "noise_floor": floor, **each.describe(), **own}
         protocol = {**_protocol(runs[0], split, lpips), "hardware": hardware}
@@ -121,7 +118,6 @@ def _mean(views: Sequence[Record], key: str) -> float | None:
 
 def _protocol(run: Run, split: str, lpips: bool) -> Record:
     return {
-        "psnr_subject": "PSNR of the subject alone, where the images have transparency",
         **metrics.PROTOCOL,
         "noise_floor": "the PSNR that a perfect model would reach against these noisy renders",
         **({} if metrics.has_flip() else {"flip": None}),

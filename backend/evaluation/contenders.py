@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..core.dataset import SPLITS, Dataset, View
 from ..core.errors import NerfLabError
 from ..core.method_table import IMAGE_BASED_METHODS
@@ -106,8 +104,7 @@ def _difference(ours: Sequence[View], theirs: Sequence[View]) -> str | None:
         sizes = [f"{view.camera.width}x{view.camera.height}" for view in (a, b)]
         if sizes[0] != sizes[1]:
             return f"{a.name} is {sizes[0]} against {sizes[1]}"
-        camera, other = a.camera.to_json(), b.camera.to_json()
-        if not all(np.allclose(camera[key], other[key], atol=1e-5) for key in camera):
+        if not a.camera.is_close(b.camera):
             return f"the camera of {a.name} differs"
         if not _same_image(a, b):
             return f"the image of {a.name} differs"

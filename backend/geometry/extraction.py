@@ -65,7 +65,7 @@ def _choose_cameras(run: Run, method: Method, count: int) -> tuple[list[Camera],
     except NerfLabError as error:
         warning = f"The model was scanned from all around, not from its training cameras: {error}"
         return cameras_around(np.asarray(method.bounds, float), count), [warning]
-    cameras = [view.camera for view in views]
+    cameras = [each for view in views for each in view.camera.pinholes()]
     return [cameras[i] for i in islice(PoseIndex(cameras).most_varied_first(), count)], warnings
 
 

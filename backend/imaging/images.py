@@ -21,6 +21,7 @@ from ..core.errors import NerfLabError
 from ..core.files.atomic import replacing
 from ..core.readers.image_headers import damaged_image, image_size, same_shape
 from ..core.readers.limits import check_image_size
+from .image_circle import radii
 from .matte import keyed
 
 Bytes = NDArray[np.uint8]
@@ -63,6 +64,11 @@ def load_rgba8(view: View, hdr: bool = False) -> Bytes:
 
 def load_ignored(view: View) -> Flags:
     """(H, W): the pixels that are neither learned nor scored."""
+    masked = _ignored_by_mask(view)
+    return masked | (radii(view.camera) > view.image_circle) if view.image_circle else masked
+
+
+def _ignored_by_mask(view: View) -> Flags:
     size = view.camera.width, view.camera.height
     if not view.mask_path or view.mask_meaning != IGNORE:
         return np.zeros(size[::-1], bool)

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from ..core.camera import Floats
 from ..core.dataset import View
 from ..core.monitor import SILENT, Monitor
-from ..imaging.images import Bytes, load_rgba8
+from ..imaging.images import Bytes, load_ignored, load_rgba8
 from .epipolar import unit
 from .features import QUICK, Effort, Features, Indices, Matches, find_features, match_features
 from .neighbours import Pair, compare_neighbours, find_neighbours, ordered
@@ -52,7 +52,7 @@ def match_views(
             on_image(index, rgba)
             if not graph[index]:
                 return None
-            found = find_features(views[index].camera, rgba, effort)
+            found = find_features(views[index].camera, rgba, effort, load_ignored(views[index]))
             pixels[index], grains_px[index] = found.pixels, found.grain_px
             thumbnails[index] = _thumbnail(rgba)
             return found

@@ -19,7 +19,7 @@ from ..core.settings.train import QUALITY_SECONDS, TrainSettings
 from ..core.spacing import some_of
 from ..imaging.images import JPEG_SUFFIXES, load_rgba8
 from ..poses.common_view import require_common_view
-from ..poses.photogrammetry.photo_folder import is_bare_photo_folder
+from ..poses.photogrammetry.photo_folder import holds_photo, is_bare_photo_folder
 from ..poses.photogrammetry.posing import estimate_poses
 from .interface import TYPICAL_BATCH
 
@@ -30,16 +30,16 @@ _PIXELS_PER_RAY = 3
 
 
 def open_dataset(
-    path: Path, run_folder: Path, holdout: int | None, monitor: Monitor
+    path: Path, run_folder: Path, holdout: int | None, literal: bool, monitor: Monitor
 ) -> tuple[Path, Dataset]:
     """Also returns where the dataset is, which differs from `path` if poses were estimated."""
     photos = path if is_bare_photo_folder(path) else None
     if photos:
         poses = run_folder / POSES_FOLDER
         path = estimate_poses(photos, poses, monitor) if is_vacant(poses) else poses
-    dataset = read_dataset(path) if holdout is None else read_dataset(path, holdout=holdout)
+    dataset = read_dataset(path, holdout=holdout, literal=literal)
     views = dataset.splits.get("train")
-    if photos and views and not views[0].image_path.resolve().is_relative_to(photos.resolve()):
+    if photos and views and not holds_photo(photos, views[0].image_path):
         raise NerfLabError(f"{path} holds the poses of other photos. Train in a new folder.")
     if not views:
         raise NerfLabError(f"{dataset.path} has no training views. Export or add some.")

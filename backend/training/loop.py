@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..compute.launch import Device
+from ..core.checksums import view_checksums
 from ..core.dataset import LEFT_OUT, Dataset, View
 from ..core.errors import NerfLabError, explaining_memory_errors
 from ..core.jobs.tasks import resolve
@@ -21,10 +22,11 @@ from ..core.settings.train import TrainSettings
 from .dataset_loading import automatic_downscale, has_highlights, open_dataset, useful_pixels
 from .interface import Budget, Prepare, TrainingInputs
 from .outvoting import Outvoting
-from .recorder import Recorder, Validation
-from .resume import require_same_views, view_checksums
+from .recorder import Recorder
+from .resume import require_same_views
 from .survey.reading import find_faults, find_meanings, left_out
 from .training_images import TrainingImages, affordable_pixels
+from .validation import Validation
 
 
 @explaining_memory_errors()
@@ -122,7 +124,7 @@ def _open_same_dataset(
     path: Path, run: Run, settings: TrainSettings, monitor: Monitor, may_grow: bool
 ) -> Dataset:
     """Also notes in `run` what the dataset holds now."""
-    found, dataset = open_dataset(path, run.folder, settings.holdout, monitor)
+    found, dataset = open_dataset(path, run.folder, settings.holdout, run.is_legacy, monitor)
     if run.dataset.resolve() not in (path.resolve(), found.resolve()):
         raise NerfLabError(
             f"{run.folder} was trained on {run.dataset}. Resume it with that dataset."

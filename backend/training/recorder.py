@@ -12,7 +12,7 @@ from ..core.run import PREVIEW_FILE, Run
 from ..imaging.images import write_png
 from .interface import Budget, Trainer
 from .model_file import diverged
-from .validation import Validation as Validation
+from .validation import Validation
 
 _REPORT_SECONDS = 0.2
 _PREVIEW_SECONDS = 3.0

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..core.checksums import view_checksums as view_checksums
+from ..core.checksums import view_checksums
 from ..core.dataset import View
 from ..core.errors import NerfLabError
 from ..core.files.atomic import remove_partial_files

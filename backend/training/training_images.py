@@ -95,7 +95,9 @@ class TrainingImages:
         colours = np.empty((ends[-1], TILE_PIXELS), np.uint32)
         depths = np.zeros((ends[-1] if with_depth else 0, TILE_PIXELS), np.float32)
         covered = np.empty(ends[-1], bool)
-        has_ignored = any(view.mask_path and view.mask_meaning == IGNORE for view in views)
+        has_ignored = any(
+            v.image_circle or (v.mask_path and v.mask_meaning == IGNORE) for v in views
+        )
         ignored = np.zeros((ends[-1] if has_ignored else 0, TILE_PIXELS), bool)
         background = views[0].background and background_levels(views[0].background, hdr)
 

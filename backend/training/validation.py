@@ -15,8 +15,8 @@ from ..core.dataset import Dataset, View
 from ..core.errors import NerfLabError
 from ..core.method_table import Method
 from ..core.spacing import some_of
-from ..imaging.images import load_rgba8
 from ..imaging.metrics import on_white, psnr
+from ..imaging.truth import Truth
 
 _VIEWS, _FINAL_VIEWS, _FINAL_VIEWS_IF_SLOW = 2, 5, 3
 _LONGEST_SIDE_PX, _FINAL_SIDE_PX, _SIDE_PX_IF_SLOW = 270, 135, 64
@@ -85,18 +85,22 @@ class Probe:
         self._cameras, self._truths = [], []
         for view in (views[index] for index in some_of(len(views), count)):
             stride = math.ceil(max(view.camera.width, view.camera.height) / longest_px)
-            self._truths.append(load_rgba8(view)[::stride, ::stride] / np.float32(255))
+            self._truths.append(Truth.of(view, stride))
             self._cameras.append(view.camera.strided(stride))
 
     def check(self, field: Method) -> tuple[float, Floats]:
         """The mean PSNR, and the first view's RGBA."""
         pairs = self._pairs(field)
-        return float(np.mean([psnr(on_white(a), on_white(b)) for a, b in pairs])), pairs[0][0]
+        return float(np.mean([truth.psnr(rgba) for rgba, truth in pairs])), pairs[0][0]
 
     def fits(self, field: Method) -> list[Fit]:
-        return [Fit.of(*pair) for pair in self._pairs(field)]
+        def fit(rgba: Floats, truth: Truth) -> Fit:
+            pair = truth.backed(rgba), truth.rgba
+            return Fit.of(*(each[~truth.ignored] / np.float32(255) for each in pair))
 
-    def _pairs(self, field: Method) -> list[tuple[Floats, Floats]]:
+        return [fit(*pair) for pair in self._pairs(field)]
+
+    def _pairs(self, field: Method) -> list[tuple[Floats, Truth]]:
         frames = (field.render(camera, antialias=False).rgba for camera in self._cameras)
         return list(zip(frames, self._truths, strict=True))
 

@@ -205,7 +205,7 @@ def _listed_cameras(settings: ExportSettings, notes: list[str]) -> list[Shot]:
     views = [view for each in listed.values() for view in each]
     if len(views) > MAX_VIEWS:
         raise NerfLabError(f"{path} lists over {MAX_VIEWS} cameras. Split it into several files.")
-    if any(any(view.camera.distortion) for view in views):
+    if any(view.camera.is_angular or any(view.camera.distortion) for view in views):
         notes.append(f"The lens distortion in {path.name} is left out: the renders have none.")
 
     def pinhole(camera: Camera) -> Camera:

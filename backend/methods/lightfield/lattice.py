@@ -91,6 +91,8 @@ class DeviceRig:
         return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self._device.place)
 
     def _table(self, cameras: Sequence[Camera]) -> Tensor:
+        for camera in cameras:
+            camera.require_perspective("A light field")
         return self.floats(np.array([camera_row(camera, self.rig.origin) for camera in cameras]))
 
 

@@ -92,6 +92,8 @@ def find_rig(cameras: Sequence[Camera], user: str) -> Rig:
                 f"facing the same way. Here {otherwise}. Export with --rig grid."
             )
 
+    for camera in cameras:
+        camera.require_perspective(user)
     require(len(cameras) > 1, "there are fewer than two")
     require(not any(camera.orthographic for camera in cameras), "they are orthographic")
     require(len({(c.width, c.height) for c in cameras}) == 1, "their images differ in size")

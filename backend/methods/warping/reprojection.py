@@ -49,6 +49,8 @@ class Reprojection(ABC):
     def __init__(
         self, views: Sequence[View], device: Device, field: Callable[[], Method] | None = None
     ) -> None:
+        for view in views:
+            view.camera.require_perspective(self.name)
         views = _shrunk_to_fit(views, device)
         self.sources, self.device = Sources(views, field), device
         self.sources.require_depth(self.name)
@@ -67,6 +69,7 @@ class Reprojection(ABC):
         """Draws the surface into `target`, and chooses the views."""
 
     def target(self, camera: Camera, crop: Floats | None = None) -> Target:
+        camera.require_perspective(self.name)
         return Target(self.device, camera, self.poses.centre, crop, self._slack)
 
     def render(self, camera: Camera, crop: Floats | None = None, antialias: bool = True) -> Frame:

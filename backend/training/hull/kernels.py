@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...compute.cameras import FOCAL, ORTHOGRAPHIC, POSITION, SIZE, pixel_at
+from ...compute.cameras import FOCAL, POSITION, SIZE, pixel_at, to_image_plane
 from ...compute.contraction import contract, expand
 from ...compute.jit import HALF, ONE, TILE, ZERO, Array, Point, along, f32, i32, triple
 from ...compute.workload import accesses
@@ -38,10 +38,10 @@ def count_visible_views(
         dx, dy, dz = along(centre, triple(cameras, camera, POSITION), -ONE)
         local = along((ZERO, ZERO, ZERO), triple(cameras, camera, 0), dx)
         local = along(along(local, triple(cameras, camera, 3), dy), triple(cameras, camera, 6), dz)
-        if -local[2] < ONE:
+        across, down, depth, shrink = to_image_plane(cameras, camera, local)
+        if depth < ONE:
             continue
-        shrink = ONE if cameras[camera, ORTHOGRAPHIC] > ZERO else -ONE / local[2]
-        u, v, exists = pixel_at(cameras, camera, local[0] * shrink, -local[1] * shrink)
+        u, v, exists = pixel_at(cameras, camera, across, down)
         fx, fy = cameras[camera, FOCAL], cameras[camera, FOCAL + 1]
         width, height = cameras[camera, SIZE], cameras[camera, SIZE + 1]
         if not (exists and ZERO <= u < width and ZERO <= v < height):
@@ -53,7 +53,7 @@ def count_visible_views(
         bottom = i32(min(v + radius, height - ONE)) // TILE + 1
         sums = coverage[camera]
         clear = sums[bottom, end] + sums[top, left] == sums[bottom, left] + sums[top, end]
-        if (clear and count >= VETOED) or -local[2] + width_cells < near:
+        if (clear and count >= VETOED) or depth + width_cells < near:
             count = -1
             break
         if clear:

@@ -11,6 +11,7 @@ import numpy as np
 from ...core.camera import Camera, Floats
 from ...core.dataset import CUT_OUT, IGNORE, View
 from ...core.spacing import some_of
+from ...imaging.image_circle import find_image_circle
 from ...imaging.images import Bytes, Flags, load_depth, load_ignored, load_rgba8
 from ...imaging.matte import contrast_with, octagon_around
 from .silhouettes import explained_share
@@ -43,6 +44,12 @@ def mask_meaning(views: Sequence[View]) -> str:
     # A subject that the frame crops leaves out more than a passer-by or the sky does.
     is_most_kept = np.median([mask.mean() for mask in kept]) > _SCENE_RIM_SHARE
     return IGNORE if is_hinted and is_most_kept else CUT_OUT
+
+
+def image_circle(views: Sequence[View]) -> float | None:
+    sample = _some([view for view in views if view.camera.is_angular], _DEPTH_VIEWS)
+    images = [load_rgba8(replace(view, mask_path=None)) for view in sample]
+    return find_image_circle([view.camera for view in sample], images)
 
 
 def plain_background(views: Sequence[View]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ...core.settings.train import TrainSettings
 from ...core.spacing import PoseIndex
 from ..training_images import TrainingImages
 from .depth_checks import wrong_depth
-from .meanings import empty_depth, mask_meaning, plain_background
+from .meanings import empty_depth, image_circle, mask_meaning, plain_background
 from .silhouettes import MOST_OUTVOTED, contradicting
 from .thumbnails import Thumbnail
 
@@ -34,6 +34,12 @@ def find_meanings(
         monitor.raise_if_stopped()
         return dataset.interpreted(reading).splits["train"]
 
+    if any(view.orientation > 1 for view in views()):
+        from ...poses.orientation_check import AS_STORED, fit_as_stored  # loads OpenCV
+
+        if fit_as_stored(views()):
+            reading["orientation"] = 1
+            monitor.note(AS_STORED)
     if settings.masks == "auto" and any(view.mask_path for view in views()):
         reading["mask_meaning"] = meaning = mask_meaning(views())
         other = IGNORE if meaning == CUT_OUT else CUT_OUT
@@ -41,6 +47,9 @@ def find_meanings(
             f"The masks seem to {_MEANINGS[meaning]}. If they {_MEANINGS[other]}, "
             f"set masks to {other}."
         )
+    if circle := image_circle(views()):
+        reading["image_circle"] = circle
+        monitor.note("The dark around the fisheye's image circle is neither learned nor scored.")
     if settings.remove_background and (plain := plain_background(views())):
         reading |= plain
         monitor.note(

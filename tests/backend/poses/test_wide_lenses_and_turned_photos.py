@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from nerflab.backend.core.camera import Camera, look_at
 from nerflab.backend.core.dataset import View
+from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.imaging.image_circle import find_image_circle, radii
-from nerflab.backend.imaging.images import write_png
+from nerflab.backend.imaging.images import load_ignored, write_png
+from nerflab.backend.methods.registry import open_image_based
 from nerflab.backend.poses.features import find_features
 from nerflab.backend.poses.landmarks import find_landmarks
+from nerflab.backend.poses.orientation_check import fit_as_stored
 
 RADIUS = 3.0
 PAINT = np.random.default_rng(1).integers(40, 256, (16, 16, 16, 3), np.uint8)
@@ -62,3 +65,23 @@ def test_the_image_circle_is_found_only_where_there_is_one():
     assert find_image_circle([FISHEYE], [whole]) is None
     subjects = [np.where(radius < size, whole, dark) for size in (0.7, 1.0, 1.3)]
     assert find_image_circle([FISHEYE] * 3, subjects) is None
+
+
+def test_what_is_beyond_the_image_circle_is_ignored(tmp_path):
+    ignored = load_ignored(View("", FISHEYE, tmp_path, image_circle=1.0))
+    assert (~ignored).sum() == pytest.approx(np.pi * 50**2, rel=0.01)
+
+
+@pytest.mark.parametrize(("orientation", "axes"), [(2, 1), (3, (0, 1)), (4, 0)])
+def test_the_pictures_tell_a_stale_tag_from_a_true_one(tmp_path, orientation, axes):
+    views = capture(tmp_path, PINHOLE, 0.2)
+    views[1] = replace(views[1], orientation=orientation)
+    assert fit_as_stored(views)
+    write_png(views[1].image_path, np.flip(picture(views[1].camera), axes))
+    assert not fit_as_stored(views)
+
+
+@pytest.mark.parametrize("name", ["warp", "lumigraph", "lightfield"])
+def test_image_based_methods_name_the_lens_that_they_cannot_use(tmp_path, name):
+    with pytest.raises(NerfLabError, match=f"{name} cannot use fisheye"):
+        open_image_based(name, [View("", FISHEYE, tmp_path)] * 2, "cpu")

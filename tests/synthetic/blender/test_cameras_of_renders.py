@@ -50,7 +50,7 @@ def captures(tmp_path_factory):
         open_scene(folder / f"{name}.blend")
         settings = replace(SCENE_EXPORTS[scene], val_views=0, test_views=0, samples=4)
         export_open(bpy.context, folder / name, replace(settings, **options), SILENT, scene)
-        splits = read_dataset(folder / name).splits
+        splits = read_dataset(folder / name, holdout=8).splits
         views[name] = splits["train"] + splits["test"]
         if name != "room":  # so that colour has to decide
             views[name] = [replace(view, depth_path=None) for view in views[name]]
