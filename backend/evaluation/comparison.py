@@ -19,6 +19,7 @@ from ..core.noise_floor import noise_floor
 from ..core.run import SCORES_FILE, Run
 from ..imaging import metrics
 from ..imaging.images import read_rgba8
+from ..imaging.truth import Truth
 from . import perceptual
 from .contenders import Contender, choose_contenders, shared_views
 from .score_formats import SCORES
@@ -64,7 +65,7 @@ def compare_runs(
             own = score_method(opener(index), views, scorer, stage, monitor)
             own["setup_seconds"] += opening_seconds[index]
             if network:
-                _add_lpips(own["views"], draft, network, f"LPIPS of {each.label}", monitor)
+                _add_lpips(views, own["views"], draft, network, f"LPIPS of {each.label}", monitor)
             means = {figure.key: _mean(own["views"], figure.key) for figure in SCORES}
             scored[each.key] = {**means, "noise_floor": floor, **each.describe(), **own}
         protocol = {**_protocol(runs[0], split, lpips), "hardware": hardware}
@@ -103,12 +104,18 @@ def _seconds_of(opener: Callable[[int], Method], index: int) -> float:
 
 
 def _add_lpips(
-    views: Sequence[Record], folder: Path, network: perceptual.Lpips, stage: str, monitor: Monitor
+    views: Sequence[View],
+    records: Sequence[Record],
+    folder: Path,
+    network: perceptual.Lpips,
+    stage: str,
+    monitor: Monitor,
 ) -> None:
     """A pass of its own, because the network takes every core and much memory."""
-    for view in monitor.each(views, stage):
-        pair = (metrics.on_white(read_rgba8(folder / view[key])) for key in ("image", "truth"))
-        view["lpips"] = network(*pair)
+    for view, record in zip(views, monitor.each(records, stage), strict=True):
+        truth = Truth.of(view)
+        pair = truth.comparable(read_rgba8(folder / record["image"])), truth.rgba
+        record["lpips"] = network(*map(metrics.on_white, pair))
 
 
 def _mean(views: Sequence[Record], key: str) -> float | None:
@@ -117,8 +124,10 @@ def _mean(views: Sequence[Record], key: str) -> float | None:
 
 
 def _protocol(run: Run, split: str, lpips: bool) -> Record:
+    plain = run.statistics.get("reading", {}).get("background")
     return {
         **metrics.PROTOCOL,
+        **({"background": "#{:02x}{:02x}{:02x}".format(*plain)} if plain else {}),
         "noise_floor": "the PSNR that a perfect model would reach against these noisy renders",
         **({} if metrics.has_flip() else {"flip": None}),
         "lpips": perceptual.DEFINITION if lpips else None,

@@ -34,7 +34,8 @@ from ..imaging.matte import near_thick_parts, octagon_around
 from .outvoting import Outvoting
 from .survey.thumbnails import Thumbnail
 
-_TILES_SAMPLED, _VISIBLE_ALPHA, _VOLUME_SHARE = 200_000, 12, 0.02
+_TILES_SAMPLED, _VISIBLE_ALPHA = 200_000, 12
+_DEPTHLESS_SHARE, _TRANSLUCENT_SHARE = 0.02, 0.1  # a fine mesh is translucent too
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 _GREYS = (0.65, 0.75, 0.85)  # darker ones cost more on white than is worth it
@@ -123,7 +124,7 @@ class TrainingImages:
             may_show = _tiled(possible).any(axis=1) if has_ignored else has_alpha
             coverage = torch.from_numpy(may_show).view(tile_counts(view.camera))
             thumbnail = Thumbnail.of(view.camera, rgba, hidden, possible, depth)
-            return coverage, (borders > 0).mean(), tiles.min() >> 24 == 255, thumbnail
+            return coverage, (borders > _VISIBLE_ALPHA).mean(), tiles.min() >> 24 == 255, thumbnail
 
         found = []
         with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
@@ -131,7 +132,7 @@ class TrainingImages:
                 found.append(each)
                 monitor.progress("Loading", len(found), len(views))
         coverage, border_shares, solid, thumbnails = zip(*found, strict=True)
-        is_whole_scene = not background and bool(np.mean(border_shares) > _OPEN_BORDER_SHARE)
+        is_whole_scene = not background and bool(np.median(border_shares) > _OPEN_BORDER_SHARE)
         return cls(
             cameras, torch.from_numpy(places),
             torch.from_numpy(colours.view(np.uint8)).view(-1, TILE_PIXELS, 4),
@@ -148,13 +149,17 @@ class TrainingImages:
 
     @cached_property
     def shows_volumes(self) -> bool:
-        """Whether much of an object is seen where its depth maps have no surface, as smoke is."""
-        if self.is_whole_scene or not len(self.depths):
+        """Whether much of an object is translucent, or seen where its depth has no surface."""
+        if self.is_whole_scene or self.background:
             return False
-        step = len(self.depths) // _TILES_SAMPLED + 1
-        visible, missed = self.colours[::step, :, 3] > _VISIBLE_ALPHA, self.depths[::step] < 0
+        step = len(self.colours) // _TILES_SAMPLED + 1
+        alpha = self.colours[::step, :, 3]
         # Pixels at a silhouette are so too, but not a whole tile of them.
-        return bool((visible & missed).all(1).sum() > _VOLUME_SHARE * visible.all(1).sum())
+        inside = (alpha > _VISIBLE_ALPHA).all(1)
+        translucent = inside & (alpha < 255 - _VISIBLE_ALPHA).all(1)
+        depthless = inside & (len(self.depths) > 0 and (self.depths[::step] < 0).all(1))
+        most = max(translucent.sum() / _TRANSLUCENT_SHARE, depthless.sum() / _DEPTHLESS_SHARE)
+        return bool(most > inside.sum())
 
     @property
     def ignored_share(self) -> float:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import bpy
 from bpy import props
 
+from ...backend.core.dataset import HOLD_OUT_EVERY
 from ...backend.core.method_table import methods_that_take
 from ...backend.core.settings.options import Option, Settings
 from ...backend.core.settings.train import BUDGET_SETTINGS, TrainSettings
@@ -30,6 +31,7 @@ _FIRST_OFFERS = {
     "samples": MAX_AUTOMATIC_SAMPLES,
     "seconds": TrainSettings().budget_seconds,
     "steps": 1000,
+    "holdout": HOLD_OUT_EVERY,
     "fov_deg": 40,
     "distance": 4,
     "elevation_deg": 30,

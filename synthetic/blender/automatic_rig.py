@@ -115,7 +115,7 @@ def close_ups(
     pixels = pixels.clip(0, [camera.width, camera.height])
     if not len(pixels) or not np.ptp(pixels, axis=0).all():
         raise NerfLabError("The scene's camera does not face the subject. Choose another rig.")
-    low, high, depth = pixels.min(0), pixels.max(0), np.median(depths)
+    low, high, depth = pixels.min(0), pixels.max(0), float(np.median(depths))
     focal = _CLOSE_UP_ZOOM * camera.fx * min([lens.width, lens.height] / (high - low))
     views = []
     for _ in range(count):

@@ -127,7 +127,7 @@ class _Meshes:
             found, point, *_ = self._things[index].ray_cast(starts[index], ways[index])
             distance = np.linalg.norm(np.array(point) - starts[index]) / np.linalg.norm(ways[index])
             if found and distance < nearest:
-                nearest, met = distance, self._things[index]
+                nearest, met = float(distance), self._things[index]
         return met and start + nearest * direction, met
 
 

@@ -32,7 +32,7 @@ def write_noise_floor(renderer: Renderer, out: Path) -> None:
             renderer.render(shot)
             renderer.save(shot, Path(scratch))
             first, second = (_on_white(Path(each, shot.stem + COLOUR)) for each in (out, scratch))
-            errors.append(max(np.mean((first - second) ** 2) / 2, _LEAST_ERROR))
+            errors.append(max(float(np.mean((first - second) ** 2)) / 2, _LEAST_ERROR))
     scene.cycles.seed = seed
     write_json(out / NOISE_FILE, {"psnr": {"test": round(float(-10 * np.log10(errors).mean()), 1)}})
 
