@@ -129,8 +129,8 @@ class ExportSettings(Settings):
         "auto",
         "How carefully to denoise",
         choices={
-            "auto": "As in the scene if denoise is given, and otherwise fast",
-            "fast": "A fraction of a second for each view",
+            "auto": "As in the scene if denoise is given, and otherwise quick",
+            "quick": "A fraction of a second for each view",
             "scene": "With the scene's quality and prefilter",
         },
     )

@@ -124,7 +124,7 @@ class TrainingImages:
             may_show = _tiled(possible).any(axis=1) if has_ignored else has_alpha
             coverage = torch.from_numpy(may_show).view(tile_counts(view.camera))
             thumbnail = Thumbnail.of(view.camera, rgba, hidden, possible, depth)
-            return coverage, (borders > _VISIBLE_ALPHA).mean(), tiles.min() >> 24 == 255, thumbnail
+            return coverage, (borders > 127).mean(), tiles.min() >> 24 == 255, thumbnail
 
         found = []
         with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:

@@ -10,6 +10,7 @@ from typing import Any
 import bpy
 
 from ...backend.core.camera import Camera, Floats
+from ...synthetic.blender.cameras import REPLACED_CAMERA, own_camera
 from ...synthetic.blender.subject import RESULT_MARK
 from ..common import screen, thumbnails
 from ..common.dataset_transform import moved
@@ -87,7 +88,9 @@ def look_at_chosen(state: Any) -> None:
     show_pictures(score)
     if state.follow_choice:
         scene = state.id_data
-        scene.camera = _camera_for(scene, score)
+        own, scene.camera = own_camera(scene), _camera_for(scene, score)
+        if own and own != scene.camera:
+            scene.camera[REPLACED_CAMERA] = own
         for area in screen.viewports():
             area.spaces.active.region_3d.view_perspective = "CAMERA"
 

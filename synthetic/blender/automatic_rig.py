@@ -38,7 +38,7 @@ def resolved(context: Any, settings: ExportSettings) -> ExportSettings:
     if settings.sampling == "auto":
         settings = replace(settings, sampling="clean")
     if settings.denoiser == "auto":
-        settings = replace(settings, denoiser="scene" if settings.denoise else "fast")
+        settings = replace(settings, denoiser="scene" if settings.denoise else "quick")
     if settings.denoise is None:
         follows = settings.engine == "cycles" and scene.cycles.use_denoising
         settings = replace(settings, denoise=bool(follows))

@@ -14,6 +14,13 @@ from ...backend.core.errors import NerfLabError
 _SENSOR_MM = 100.0  # wide, so that even extreme angles need no lens under Blender's 1 mm
 _REFUSED_TYPES = {"ORTHO": "orthographic", "PANO": "panoramic"}
 
+REPLACED_CAMERA = "nerflab_replaced"  # on a compared view's camera, while it is the scene's
+
+
+def own_camera(scene: Any) -> Any:
+    """The user's, even after the list of scores has jumped to another."""
+    return scene.camera and (scene.camera.get(REPLACED_CAMERA) or scene.camera)
+
 
 def rigid_pose(matrix_world: Any) -> Floats:
     """Drops scale, shear and mirroring, and keeps the line of sight."""

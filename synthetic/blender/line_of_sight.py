@@ -12,7 +12,7 @@ import numpy as np
 
 from ...backend.core.camera import Camera, Floats
 from ...backend.core.spacing import lattice
-from .cameras import read_camera
+from .cameras import own_camera, read_camera
 from .holdouts import is_holdout, surface_shaders
 
 _FRAME_RAYS = 16  # along each side
@@ -39,7 +39,7 @@ class Sight:
     @classmethod
     def of(cls, scene: Any, depsgraph: Any) -> Sight | None:
         """None unless the scene has a perspective camera."""
-        thing = scene.camera and scene.camera.evaluated_get(depsgraph)
+        thing = (own := own_camera(scene)) and own.evaluated_get(depsgraph)
         if not thing or getattr(thing.data, "type", "") != "PERSP":
             return None
         if not thing.matrix_world.determinant():

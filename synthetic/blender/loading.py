@@ -10,6 +10,7 @@ import bpy
 from ...backend.core.errors import NerfLabError
 from ...backend.core.monitor import SILENT, Monitor
 from .caches import caches_redirected
+from .cameras import own_camera
 from .gltf_remedies import missing_extension, remedy_for
 from .render_device import wants_gpu
 from .subject import imported_results
@@ -56,6 +57,7 @@ def evaluate_as_rendered(scene: Any, view_layer: Any) -> None:
         for child in layer.children:
             reveal(child)
 
+    scene.camera = own_camera(scene)
     bpy.data.batch_remove(imported_results(scene))
     reveal(view_layer.layer_collection)
     for collection in bpy.data.collections:

@@ -141,7 +141,7 @@ def _use_cycles(scene: Any, settings: ExportSettings) -> list[str]:
     cycles.use_denoising = settings.denoise and _cycles.with_openimagedenoise
     if cycles.use_denoising:
         cycles.denoiser = "OPENIMAGEDENOISE"
-        if settings.denoiser == "fast":  # a tenth of the time of Blender's default, for 1 dB
+        if settings.denoiser == "quick":  # a tenth of the time of Blender's default, for 1 dB
             cycles.denoising_quality = cycles.denoising_prefilter = "FAST"
     cycles.seed, cycles.use_animated_seed, cycles.time_limit = settings.seed, False, 0
     # Only the very first sample, which gives depth, goes through the pixel's centre.

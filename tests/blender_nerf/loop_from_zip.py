@@ -69,6 +69,7 @@ f12, listed = (
 assert np.abs(f12 - listed)[listed[:, 3] > 0.5].max() < 0.01
 
 # A second export overwrites nothing, and does not see what was imported.
+state.export.sampling = "quick"
 ops.export()
 first, second = (sorted(folder.glob(f"nerflab/{n}/test/*.png")) for n in ("dataset", "dataset-2"))
 assert first and [each.read_bytes() for each in first] == [each.read_bytes() for each in second]

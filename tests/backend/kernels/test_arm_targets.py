@@ -9,7 +9,7 @@ from nerflab.backend.compute import launch
 from nerflab.backend.methods.fast.kernels.marching import march
 
 # What every C library has. Numba's JIT would not find a helper of the compiler's own.
-LIBRARY_CALLS = {"ceilf", "logf", "memcpy", "memset", "bzero"}
+LIBRARY_CALLS = {"atan2f", "ceilf", "logf", "memcpy", "memset", "bzero"}
 
 
 def portable_ir(kernel, arguments):

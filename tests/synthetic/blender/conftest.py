@@ -100,7 +100,7 @@ class Workshop:
 
     def options(self, **options):
         tiny = {"train_views": 2, "val_views": 0, "test_views": 0, "samples": 2}
-        return {**tiny, "resolution": (24, 24), **options}
+        return {**tiny, "resolution": (24, 24), "denoise": False, **options}  # for exact colours
 
     def settings(self, **options):
         return ExportSettings(**self.options(**options))

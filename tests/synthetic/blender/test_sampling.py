@@ -40,7 +40,7 @@ def test_quick_sampling_spares_the_training_views_and_the_noise_floor_is_true(gr
 def test_the_scenes_denoise_is_followed_quickly_and_a_given_one_as_the_scene_has_it(grainy):
     noisy = grainy.reopen().export(train_views=1)
     grainy.reopen().scene.cycles.use_denoising = True
-    followed = grainy.export(train_views=1)
+    followed = grainy.export(train_views=1, denoise=None)
     assert grainy.scene.cycles.denoising_quality == "FAST"
     assert not np.array_equal(noisy.image(), followed.image())
     grainy.reopen().export(train_views=1, denoise=True)
