@@ -54,10 +54,27 @@ def caches_redirected() -> Iterator[None]:
     finally:
         bpy.app.handlers.load_post.remove(redirect)
     if failures:
-        raise NerfLabError(
-            f"Cannot make a working copy of a simulation's cache ({failures[0]}). Check its "
-            f"permissions, and the free space in {bpy.app.tempdir}."
-        )
+        raise _no_copy(failures[0])
+
+
+def copy_point_caches(blend: Path, copy: Path) -> None:
+    """Blender finds them by the name of the open file."""
+    try:
+        if _cache_folder(blend).is_dir():
+            shutil.copytree(_cache_folder(blend), _cache_folder(copy))
+    except OSError as error:
+        raise _no_copy(error) from error
+
+
+def _cache_folder(blend: Path) -> Path:
+    return blend.with_name(f"blendcache_{blend.stem}")
+
+
+def _no_copy(error: OSError) -> NerfLabError:
+    return NerfLabError(
+        f"Cannot make a working copy of a simulation's cache ({error}). Check its "
+        f"permissions, and the free space in {bpy.app.tempdir}."
+    )
 
 
 def _modifiers() -> Iterator[Any]:
@@ -91,7 +108,7 @@ def _point_files(cache: Any) -> Iterator[tuple[Path, str]]:
     else:
         linked = owner.library and cache.use_library_path
         blend = _path(owner.library.filepath, None) if linked else Path(bpy.data.filepath)
-        folder = blend.with_name(f"blendcache_{blend.stem}")
+        folder = _cache_folder(blend)
         prefix = f"{cache.name or owner.name.encode().hex().upper()}_"
     for file in folder.glob("*.bphys"):
         if file.name.startswith(prefix):

@@ -18,6 +18,7 @@ from ...backend.core.jobs.tasks import Task
 from ..export_settings import ExportSettings
 from ..launch import bpy_command
 from ..requests import Request, adding_request, estimate_request, export_request
+from .caches import copy_point_caches
 from .cycles_preferences import live_preferences
 from .loading import open_scene
 from .working_space import working_space
@@ -74,6 +75,7 @@ def _start(context: Any, request: Request) -> Job:
         np.save(path.with_name(f"{number}.npy"), pixels)
     return _SnapshotJob(
         snapshot,
+        blend=bpy.data.filepath,
         scene=context.scene.name,
         view_layer=context.view_layer.name,
         painted=[image.name for image in painted],
@@ -81,8 +83,10 @@ def _start(context: Any, request: Request) -> Job:
     )
 
 
-def open_snapshot(folder: Path, painted: list[str]) -> None:
+def open_snapshot(folder: Path, blend: str, painted: list[str]) -> None:
     """The worker's half of `_start`."""
+    if blend:
+        copy_point_caches(Path(blend), folder / _SCENE_FILE)
     open_scene(folder / _SCENE_FILE)
     for number, name in enumerate(painted):
         if image := bpy.data.images.get(name):  # an image that nothing uses is not saved

@@ -31,10 +31,16 @@ def on_file(path: str, request: Request, monitor: Monitor) -> dict[str, Any]:
 
 
 def on_snapshot(
-    folder: str, scene: str, view_layer: str, painted: list[str], request: Request, monitor: Monitor
+    folder: str,
+    blend: str,
+    scene: str,
+    view_layer: str,
+    painted: list[str],
+    request: Request,
+    monitor: Monitor,
 ) -> dict[str, Any]:
     monitor.progress("Opening", 0, 1)
-    open_snapshot(Path(folder), painted)
+    open_snapshot(Path(folder), blend, painted)
     chosen = bpy.data.scenes[scene]
     with bpy.context.temp_override(scene=chosen, view_layer=chosen.view_layers[view_layer]):
         return _carry_out(request, monitor, "the open scene")

@@ -3,7 +3,9 @@ import shutil
 import bpy
 import numpy as np
 import pytest
+from nerflab.backend.core.monitor import SILENT
 from nerflab.synthetic.blender.shading import node_tree_of
+from nerflab.synthetic.blender.snapshot import start_export
 from nerflab.synthetic.launch import export_file
 
 
@@ -63,8 +65,8 @@ def test_simulations_write_no_caches(shop):
     assert files_beside_the_dataset(shop) == before
 
 
-@pytest.mark.parametrize("baked", [False, True])
-def test_a_cache_on_disk_is_still_read(shop, baked):
+@pytest.mark.parametrize(("baked", "is_open"), [(False, False), (True, False), (True, True)])
+def test_a_cache_on_disk_is_still_read(shop, baked, is_open):
     shop.save()
     sheet = shop.add("grid", x_subdivisions=2, y_subdivisions=2)
     cache = sheet.modifiers.new("Cloth", "CLOTH").point_cache
@@ -76,7 +78,11 @@ def test_a_cache_on_disk_is_still_read(shop, baked):
     fallen = sheet.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.vertices[0].co.z
     shop.save()
     before = files_beside_the_dataset(shop)
-    exported = shop.reopen().export(shop.folder / "out")
+    if is_open:
+        job = start_export(bpy.context, shop.folder / "out", shop.settings())
+        exported = shop.read(job.wait(SILENT))
+    else:
+        exported = shop.reopen().export(shop.folder / "out")
     assert fallen < -0.2
     np.testing.assert_allclose(exported.surface()[:, 2], fallen, atol=1e-3)
     assert files_beside_the_dataset(shop) == before
