@@ -41,6 +41,8 @@ def add_method(state: Any, scored: Record, folder: Path, to_scene: Floats) -> No
         f"{len(scored['views'])} {folder.name} views: "
         f"{scored['psnr']:.2f} dB, SSIM {scored['ssim']:.3f}"
     )
+    if scored.get("noise_floor"):
+        row.summary += f", noise floor {scored['noise_floor']:.1f} dB"
     if scored["flip"] is not None:
         row.summary += f", FLIP {scored['flip']:.3f}"
     if scored["depth_error"] is not None:

@@ -1,4 +1,4 @@
-"""How well a perfect model would score against test views that still have Cycles' noise."""
+"""How well a perfect model would score against held-out views that still have Cycles' noise."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ...backend.core.camera import Floats
+from ...backend.core.dataset import SPLITS
 from ...backend.core.files.atomic import write_json
 from ...backend.core.noise_floor import NOISE_FILE
 from ...backend.core.spacing import some_of
+from ..plan import Shot
 from ..transforms_files import COLOUR
 from .image_files import read_image
 from .view_rendering import Renderer
@@ -20,21 +22,26 @@ _LEAST_ERROR = 1 / 255**2 / 12  # of rounding to bytes
 
 
 def write_noise_floor(renderer: Renderer, out: Path) -> None:
-    """Two renders with different seeds differ by twice the noise of one."""
-    scene = renderer.prepared.context.scene
-    tests = [shot for shot in renderer.prepared.plan.shots if shot.split == "test"]
-    if not tests or scene.render.engine != "CYCLES":
+    scene, shots = renderer.prepared.context.scene, renderer.prepared.plan.shots
+    held_out = {split: [shot for shot in shots if shot.split == split] for split in SPLITS[1:]}
+    if scene.render.engine != "CYCLES" or not any(held_out.values()):
         return
-    seed, errors = scene.cycles.seed, []
-    scene.cycles.seed = seed ^ 1
+    scene.cycles.seed ^= 1
+    floors = {split: _floor(renderer, each, out) for split, each in held_out.items() if each}
+    scene.cycles.seed ^= 1
+    write_json(out / NOISE_FILE, {"psnr": floors})
+
+
+def _floor(renderer: Renderer, shots: list[Shot], out: Path) -> float:
+    """Two renders with different seeds differ by twice the noise of one."""
+    errors = []
     with tempfile.TemporaryDirectory(prefix="nerflab-", ignore_cleanup_errors=True) as scratch:
-        for shot in (tests[index] for index in some_of(len(tests), min(len(tests), _VIEWS))):
+        for shot in (shots[index] for index in some_of(len(shots), min(len(shots), _VIEWS))):
             renderer.render(shot)
             renderer.save(shot, Path(scratch))
             first, second = (_on_white(Path(each, shot.stem + COLOUR)) for each in (out, scratch))
             errors.append(max(float(np.mean((first - second) ** 2)) / 2, _LEAST_ERROR))
-    scene.cycles.seed = seed
-    write_json(out / NOISE_FILE, {"psnr": {"test": round(float(-10 * np.log10(errors).mean()), 1)}})
+    return round(float(-10 * np.log10(errors).mean()), 1)
 
 
 def _on_white(path: Path) -> Floats:

@@ -76,6 +76,7 @@ def _becoming_current(activity: Activity, run: Path) -> Iterator[None]:
 
 
 def _summary(run: Path) -> str:
-    psnr, split = (Run.open(run).statistics[key] for key in ("psnr", "psnr_split"))
+    psnr, split, floor = map(Run.open(run).statistics.get, ("psnr", "psnr_split", "noise_floor"))
     caveat = ", which says nothing about new ones" * (split == "train")
+    caveat += f" (noise floor {floor:.1f} dB)" if floor else ""
     return f"Trained to {psnr:.1f} dB on {split} views{caveat}. The model is in {run}."
