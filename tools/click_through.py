@@ -117,6 +117,8 @@ class Tour:
         self.window.ask(f"{STATE}.improve.views = 4\nNone")
         self.click_near_end(FIELD, 66)
         self.finish("Improve")
+        self.click(DATASET, STOP_X, -DISMISS_ABOVE - 141)  # above the thumbnails, to make room
+        self.window.point(*VIEWPORT_POINT)
         self.click_near_end(FIELD, 34)
         self.finish("Check Dataset")
         self.toggle(FIELD)
