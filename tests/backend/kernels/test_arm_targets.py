@@ -9,7 +9,8 @@ from nerflab.backend.compute import launch
 from nerflab.backend.methods.fast.kernels.marching import march
 
 # What every C library has. Numba's JIT would not find a helper of the compiler's own.
-LIBRARY_CALLS = {"atan2f", "ceilf", "logf", "memcpy", "memset", "bzero"}
+LIBRARY_CALLS = {"atan2f", "ceilf", "cosf", "logf", "sinf", "memcpy", "memset", "bzero"}
+LIBRARY_CALLS |= {"sincosf", "sincosf_stret"}  # on Linux, and on macOS
 
 
 def portable_ir(kernel, arguments):

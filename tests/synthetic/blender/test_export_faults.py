@@ -22,6 +22,7 @@ VIEWS = 24
 OPTIONS = {"train_views": VIEWS, "seed": 3}
 FLAGS = (
     f"--train-views {VIEWS} --seed 3 --val-views 0 --test-views 0 --samples 2 --resolution 24 24"
+    " --no-denoise"
 )
 
 
