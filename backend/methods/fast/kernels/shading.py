@@ -26,7 +26,7 @@ from .layout import COARSE_WIDTH, DECODER_INPUTS, FEATURES, FINE_WIDTH, OPACITY,
 OPACITY_FLOOR = f32(0.05)
 # The sigmoid overshoots by this much, so that it can reach black and white.
 OVERSHOOT = f32(0.01)
-ALPHA_WEIGHT = f32(5)
+ALPHA_WEIGHT = f32(4)
 # While a thin subject is faint, its colour overshoots to make up for it, and must find a way back.
 _LEAST_SLOPE = f32(0.01)
 _DEPTH_TOLERANCE = f32(0.05)
