@@ -39,7 +39,7 @@ _DEPTHLESS_SHARE, _TRANSLUCENT_SHARE = 0.02, 0.1  # a fine mesh is translucent t
 _EDGE_STEP = 0.03  # of depth, between neighbouring pixels
 _OPEN_BORDER_SHARE = 0.25  # with more of the images' borders covered, the scene goes on past them
 _GREYS = (0.65, 0.75, 0.85)  # darker ones cost more on white than is worth it
-_CLEAR_TRUST = 1.25  # a speck costs less on grey than on white, and must still be cleared
+_OBJECT_TRUST = 1.25  # a speck costs less on grey than on white, and must still be cleared
 # Of the alpha that is estimated on a plain background.
 _EDGE_TRUST = 0.1
 _FIRST_UNSURE_TRUSTS, _UNSURE_TRUSTS = (0.1, 0.03), (0.002, 0.001)  # see `_mark_unsure`
@@ -183,7 +183,7 @@ class TrainingImages:
         `at_first` there is fog to clear. Later, parts of the background's colour must be let grow.
         """
         if not self.background:
-            return torch.tensor([_CLEAR_TRUST, *[1.0] * 255])
+            return torch.full((256,), 1.0 if self.are_solid else _OBJECT_TRUST)
         unsure = _FIRST_UNSURE_TRUSTS if at_first else _UNSURE_TRUSTS
         return torch.tensor([1.0, *unsure, *[_EDGE_TRUST] * 252, 1.0])
 

@@ -94,7 +94,7 @@ def compute_loss(
         colour = level * _COLOUR_RANGE - OVERSHOOT
         gain = ONE + corrections[ray_cameras[ray], at.GAIN + channel]
         background = targets[ray, at.BACKGROUND + channel]
-        if targets[ray, at.ALPHA_TRUST] == ONE:  # or a highlight would make up for lacking opacity
+        if targets[ray, at.ALPHA_TRUST] >= ONE:  # or a highlight would make up for lacking opacity
             background = max(background, targets[ray, channel] * alpha)
         contrast = colour * gain - background
         error = contrast * opacity - (targets[ray, channel] - background) * alpha
