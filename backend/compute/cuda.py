@@ -129,7 +129,7 @@ class CudaDevice(Device):
     place = torch.device("cpu" if SIMULATED else "cuda")
     decoder_dtype = torch.float32 if SIMULATED else torch.float16
     render_tiles, training_rays = 12288, 2**20
-    pixels_per_item = 2**17
+    run_length, pixels_per_item = 1, 2**17
 
     def __init__(self) -> None:
         super().__init__(threads=1)

@@ -40,7 +40,7 @@ def exp(x: Any) -> Any:
     """For |x| < 80, to 4 parts in a million. A library call would spill every SIMD register."""
     shifted = x * f32(1.442695041)
     exponent = i32(shifted + f32(127.5))
-    fraction = shifted - f32(exponent - 127)
+    fraction = shifted - f32(i32(exponent - 127))
     a, b, c, d, e = _EXP_SERIES
     series = ONE + fraction * (e + fraction * (d + fraction * (c + fraction * (b + fraction * a))))
     return series * i32(exponent << 23).view(np.float32)

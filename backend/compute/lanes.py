@@ -2,7 +2,7 @@
 
 Each function's Python body says what it means, and runs in the CUDA simulator. Compiled code
 gets the LLVM instructions that follow it. Offsets count floats from the start of a C-ordered
-array, are multiples of four, and are not checked.
+array and are not checked. Those of vectors are multiples of four.
 """
 
 from __future__ import annotations
@@ -95,6 +95,16 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(pointer, align=ALIGNMENT_BYTES)
 
 
+def item(array: Any, offset: Any) -> Any:
+    """One number of any type, at any offset."""
+    return array.reshape(-1)[offset]
+
+
+@compiled_as(item, lambda array, offset: array.dtype, types.Array, types.Integer)
+def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(address(context, builder, signature, values))
+
+
 def store(array: Any, offset: Any, vector: Any) -> None:
     array.reshape(-1)[offset : offset + len(vector)] = vector
 
@@ -106,7 +116,7 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _on_gpu(builder: Any) -> bool:
+def is_on_gpu(builder: Any) -> bool:
     return bool(builder.module.triple.startswith("nvptx"))
 
 
@@ -120,7 +130,7 @@ def accumulate(array: Any, offset: Any, vector: Any) -> None:
 @compiled_as(accumulate, lambda a, o, v: types.none, types.Array, types.Integer, Lanes)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     pointer, vector = address(context, builder, signature, values), values[2]
-    if _on_gpu(builder):
+    if is_on_gpu(builder):
         from .cuda import add_atomically
 
         add_atomically(builder, pointer, vector)
@@ -138,7 +148,7 @@ def has_prefetch() -> bool:
 
 @compiled_as(has_prefetch, lambda: types.boolean)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return context.get_constant(types.boolean, not _on_gpu(builder))
+    return context.get_constant(types.boolean, not is_on_gpu(builder))
 
 
 def prefetch(array: Any, offset: Any) -> None:
@@ -147,7 +157,7 @@ def prefetch(array: Any, offset: Any) -> None:
 
 @compiled_as(prefetch, lambda a, o: types.none, types.Array, types.Integer)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    if not _on_gpu(builder):
+    if not is_on_gpu(builder):
         pointer = builder.bitcast(address(context, builder, signature, values), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -222,7 +232,7 @@ def inverse_root(vector: Any) -> Any:
 @compiled_as(inverse_root, lambda vector: vector, Lanes)
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     vector, count = values[0], values[0].type.count
-    if not _on_gpu(builder):
+    if not is_on_gpu(builder):
         kind = ir.FunctionType(vector.type, [vector.type])
         root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{count}f32")
         return builder.fdiv(_splat(builder, FLOAT(1), count), builder.call(root, [vector]))
@@ -232,6 +242,20 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = builder.asm(kind, "rsqrt.approx.ftz.f32 $0, $1;", "=f,f", [value], False)
         vector = builder.insert_element(vector, value, index)
     return vector
+
+
+def floor(x: Any) -> Any:
+    """Of one float32. Numba's own gives an integer, or on a GPU does not exist."""
+    return np.floor(x)
+
+
+@compiled_as(floor, lambda x: types.float32, types.float32)
+def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = ir.FunctionType(FLOAT, [FLOAT])
+    if is_on_gpu(builder):
+        return builder.asm(kind, "cvt.rmi.f32.f32 $0, $1;", "=f,f", values, False)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.floor.f32")
+    return builder.call(function, values)
 
 
 def _define_arithmetic(operators: tuple[Any, ...], instruction: str) -> None:

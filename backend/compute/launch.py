@@ -90,6 +90,7 @@ class Device:
     busy_batch = 0  # a step of fewer rays than this takes just as long
     # How much a thread takes at a time, which keeps the decoder's work in its cache.
     render_tiles, training_rays = 64, 1024
+    run_length = 2048  # of neighbours in memory that are best left to one item
     pixels_per_item = math.inf  # that one item may draw; see `workload`
 
     def __init__(self, threads: int | None = None) -> None:

@@ -66,7 +66,8 @@ class Decoder:
         value, gate, gated, middle, _ = self._used = self._buffers[:, : len(inputs)].unbind()
         torch.mm(inputs, to_value, out=value).relu_()
         torch.mul(value, torch.mm(inputs, to_gate, out=gate), out=gated)
-        self._put(torch.mm(gated, to_middle, out=middle).relu_() @ to_output, outputs)
+        torch.mm(gated, to_middle, out=middle).relu_()
+        self._put((to_output.T @ middle.T).T, outputs)  # twice as quick as a narrow product
 
     def backward(self, output_grads: Tensor, input_grads: Tensor) -> None:
         """For the latest inputs. Adds to `weight_grads`, times WEIGHT_GRAD_SCALE."""
@@ -74,7 +75,7 @@ class Decoder:
         value, gate, gated, middle, middle_grads = self._used
         output_grads = self._picked(output_grads)
         _zero_where_off(torch.mm(output_grads, to_output.T, out=middle_grads), middle)
-        self._add_grads(3, middle, output_grads)
+        self._layer_grads[3].add_((output_grads.T @ middle).T, alpha=WEIGHT_GRAD_SCALE)
         self._add_grads(2, gated, middle_grads)
         gated_grads = torch.mm(middle_grads, to_middle.T, out=gated)
         value_grads = _zero_where_off(gate.mul_(gated_grads), value)

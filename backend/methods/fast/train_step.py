@@ -23,7 +23,7 @@ from .kernels.layout import FINE_WIDTH, LINE, Gradient
 from .kernels.marching import march
 from .kernels.pose_gradients import pose_backward
 from .kernels.reflection import normal_loss, reflect, reflect_backward
-from .kernels.rmsprop import update_line
+from .kernels.rmsprop import update_lines
 from .kernels.shading import compute_loss, encode, encode_backward
 from .muon import Muon
 from .ray_sampler import RaySampler
@@ -126,8 +126,12 @@ class TrainStep:
             ]
         for rows, gradient, tuning in tables:
             moments, tuning = device.zeros(*rows.shape), tuning.to(device.place)
-            update: Launch = device.bind(update_line, rows, gradient, moments, tuning, uniforms)
-            ranges = even_ranges(len(gradient.touched), 4 * device.threads - 3)
+            update: Launch = device.bind(
+                update_lines, rows, gradient, moments, tuning, uniforms, device.run_length
+            )
+            ranges = even_ranges(
+                -(len(gradient.touched) // -device.run_length), 4 * device.threads - 3
+            )
             self._updates += [functools.partial(update, *each) for each in ranges]
         self._repeat = device.repeatable(self._step)
         self.steps = 0
@@ -202,7 +206,7 @@ class TrainStep:
 
 
 def _tunings(config: Config, reflects: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """The fine grid's, the coarse grid's and the environment's table for `update_line`."""
+    """The fine grid's, the coarse grid's and the environment's table for `update_lines`."""
     fine, coarse, environment = (
         torch.tensor([[rate], [config.forgetting], [config.epsilon], [config.feature_decay]])
         .repeat(1, LINE)

@@ -7,6 +7,7 @@ import numba
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.methods.fast.kernels.backpropagation import backpropagate
+from nerflab.backend.methods.fast.kernels.marching import march
 from nerflab.backend.methods.fast.kernels.reflection import reflect_backward
 from nerflab.backend.methods.splat.kernels.rasterising import train_tile
 from nerflab.backend.methods.splat.kernels.tracing import trace_block
@@ -63,6 +64,7 @@ def test_every_kernel_becomes_machine_code_for_every_card(kernel_calls, insert_c
 
 def check_instructions(kernel, ptx, width):
     assert not re.search(r"\.f64\b", ptx), kernel.__name__
+    assert kernel is not march or ".local" not in ptx  # its slots are registers
     adds = set(re.findall(r"red\.global\.add\.(\S+)", ptx))
     assert adds == {None: set(), 1: {"f32"}, 4: {"v4.f32"}}[width], kernel.__name__
     assert bool(re.search(r"(atom|red)\S*\.max", ptx)) == (kernel is draw_quad)

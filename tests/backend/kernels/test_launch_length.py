@@ -50,8 +50,11 @@ def counted(value):
 
 
 @pytest.fixture
-def accesses(monkeypatch):
-    """A function that runs items of a kernel as Python, and counts each one's accesses."""
+def accesses(monkeypatch, kernel_calls):
+    """A function that runs items of a kernel as Python, and counts each one's accesses.
+
+    `kernel_calls` compiles them first, which the patches would prevent.
+    """
 
     def add_scalars(array, offset, vector):
         Counted.count += len(vector)

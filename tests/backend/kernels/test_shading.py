@@ -5,7 +5,7 @@ from nerflab.backend.methods.fast import decoder
 from nerflab.backend.methods.fast.frame_renderer import blank_traces
 from nerflab.backend.methods.fast.kernels import layout as at
 from nerflab.backend.methods.fast.kernels import shading
-from nerflab.backend.methods.fast.kernels.rmsprop import update_line
+from nerflab.backend.methods.fast.kernels.rmsprop import update_lines
 from nerflab.backend.methods.fast.muon import orthogonalised
 from nerflab.backend.methods.fast.train_step import blank_gradient
 
@@ -91,7 +91,7 @@ def test_the_sparse_update_is_rmsprop_on_the_values_with_a_gradient():
     squares = torch.where(grads != 0, outside.state[expected]["square_avg"], moments)
 
     tuning = torch.tensor([[0.2], [0.05], [0.0], [0.0]]).repeat(1, at.LINE)
-    CPU.run(update_line, 300, values, gradient, moments, tuning, uniforms)
+    CPU.run(update_lines, 5, values, gradient, moments, tuning, uniforms, 70)
     torch.testing.assert_close(values, expected.detach())
     torch.testing.assert_close(moments, squares)
     assert not gradient.values.any()

@@ -12,6 +12,7 @@ from ....compute.jit import HALF, ONE, ZERO, Array, Point, along, f32, i32, jita
 from ....compute.lanes import (
     accumulate,
     has_prefetch,
+    item,
     lane,
     load,
     prefetch,
@@ -21,9 +22,18 @@ from ....compute.lanes import (
 )
 from ....compute.workload import accesses
 from . import layout as at
-from .interpolation import cell_of, coarse_weights, fine_row, fine_weights
+from .interpolation import (
+    PER_BRICK,
+    cell_of,
+    coarse_row,
+    corner_row,
+    first_corner,
+    fraction,
+    prefetch_brick,
+    prefetch_cell,
+    weights_at,
+)
 from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, LINE, SAMPLE_COLUMNS, Gradient, Grid, Traces
-from .lookahead import prefetch_rows
 
 
 @jitable
@@ -62,7 +72,7 @@ def coarse_effects(grid: Grid, brick: int, grad: Any) -> Any:
     """What each of a brick's corners would add to the loss at full weight."""
     effects = zeros(8)
     for corner in range(8):
-        values = load(grid.coarse, grid.coarse_rows[brick, corner] * COARSE_WIDTH, COARSE_WIDTH)
+        values = load(grid.coarse, coarse_row(grid, brick, corner) * COARSE_WIDTH, COARSE_WIDTH)
         effects = with_lane(effects, corner, total(values * grad))
     return effects
 
@@ -103,60 +113,54 @@ def backpropagate(
         strength = uniforms[at.SPREAD_WEIGHT] if target >= ZERO else ZERO
         strengths = strength, strength
     goal = contract(grid.core, along(origin, direction, target))
-    reach, count, transmittance = uniforms[at.REGULARISER_REACH], traces.counts[ray], ONE
-    previous = i32(-1)
-    for sample in range(count):
-        weight = transmittance * traces.samples[ray, sample, at.ALPHA]
-        distance = traces.samples[ray, sample, at.DISTANCE]
+    reach, smoothing = uniforms[at.REGULARISER_REACH], uniforms[at.SMOOTHING]
+    samples, ray_columns = traces.samples, traces.samples.shape[1] * SAMPLE_COLUMNS
+    record = ray * ray_columns
+    end, previous = record + traces.counts[ray] * SAMPLE_COLUMNS, i32(-1)
+    for each in range(record, end, SAMPLE_COLUMNS):
+        distance = item(samples, each + at.DISTANCE)
         point = contract(grid.core, along(origin, direction, distance))
-        behind += weight * _surface_regulariser(point, goal, distance < target, strengths, reach)
-        transmittance -= weight
+        cost = _surface_regulariser(point, goal, distance < target, strengths, reach)
+        behind += item(samples, each + at.WEIGHT) * cost
         if has_prefetch():
-            prefetch(
-                traces.samples, ((ray + 1) * traces.samples.shape[1] + sample) * SAMPLE_COLUMNS
-            )
-            brick, cell = i32(traces.samples[ray, sample, at.BRICK_ID]), cell_of(point)
-            prefetch_rows(
-                grid, brick, cell, brick != previous, fine_gradient.values, coarse_gradient.values
-            )
+            prefetch(samples, each + ray_columns)
+            brick = i32(item(samples, each + at.BRICK_ID))
+            prefetch_cell(grid, first_corner(brick, cell_of(point)), fine_gradient.values)
             if brick != previous:
-                for corner in range(8):
-                    prefetch(grid.coarse, grid.coarse_rows[brick, corner] * COARSE_WIDTH)
+                prefetch_brick(grid, brick, coarse_gradient.values)
+                prefetch_brick(grid, brick, grid.coarse)
             previous = brick
 
-    transmittance, sample = ONE, 0
-    while sample < count:
+    transmittance = ONE
+    while record < end:
         # Samples in one brick share their coarse rows, which are read and written once for all.
-        brick = i32(traces.samples[ray, sample, at.BRICK_ID])
+        brick = i32(item(samples, record + at.BRICK_ID))
         effects, shares = coarse_effects(grid, brick, coarse_grad), zeros(8)
-        while sample < count and i32(traces.samples[ray, sample, at.BRICK_ID]) == brick:
-            record = (ray * traces.samples.shape[1] + sample) * SAMPLE_COLUMNS
-            fine = load(traces.samples, record, FINE_WIDTH)
-            distance = traces.samples[ray, sample, at.DISTANCE]
-            weight = transmittance * traces.samples[ray, sample, at.ALPHA]
+        while record < end and i32(item(samples, record + at.BRICK_ID)) == brick:
+            fine, weight = load(samples, record, FINE_WIDTH), item(samples, record + at.WEIGHT)
+            distance = item(samples, record + at.DISTANCE)
             point = contract(grid.core, along(origin, direction, distance))
-            cell = cell_of(point)
-            closeness = coarse_weights(point, cell)
+            closeness = weights_at(fraction(point, PER_BRICK))
             shares += closeness * weight
             effect = total(closeness * effects) + total(with_lane(fine, 0, ONE) * fine_grad)
             effect += _surface_regulariser(point, goal, distance < target, strengths, reach)
             behind -= weight * effect
+            stiffness = smoothing * transmittance
             transmittance -= weight
             density_grad = lane(fine, 0) * (transmittance * effect - behind)
             grad = with_lane(fine_grad * weight, 0, density_grad)
-            weights = fine_weights(point, cell)
-            smoothing = uniforms[at.SMOOTHING] * (transmittance + weight)
-            log_density = traces.samples[ray, sample, at.LOG_DENSITY]
+            first, weights = first_corner(brick, cell_of(point)), weights_at(fraction(point, ONE))
             for corner in range(8):
-                row = fine_row(grid, brick, cell, corner)
+                row = corner_row(grid, first, corner)
                 if fine_low <= row < fine_end:
                     own = grad
                     if smoothing > ZERO:  # from the variance of the corners' log-densities
-                        excess = grid.fine[row, 0] - log_density
-                        own = with_lane(grad, 0, density_grad + excess * smoothing)
+                        excess = item(grid.fine, row * FINE_WIDTH)
+                        excess -= item(samples, record + at.LOG_DENSITY)
+                        own = with_lane(grad, 0, density_grad + excess * stiffness)
                     deposit(fine_gradient, row * FINE_WIDTH, own * lane(weights, corner))
-            sample += 1
+            record += SAMPLE_COLUMNS
         for corner in range(8):
-            row = grid.coarse_rows[brick, corner]
+            row = coarse_row(grid, brick, corner)
             if coarse_low <= row < coarse_end:
                 deposit(coarse_gradient, row * COARSE_WIDTH, coarse_grad * lane(shares, corner))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ....compute.jit import BRICK, BRICK_BITS, Point, f32, i32, jitable
-from ....compute.lanes import corner_weights, lane, load, zeros
+from ....compute.jit import BRICK, BRICK_BITS, ONE, ZERO, Array, Point, along, f32, i32, jitable
+from ....compute.lanes import corner_weights, floor, item, lane, load, prefetch, zeros
 from .layout import BRICK_SIDE, COARSE_WIDTH, FINE_WIDTH, Grid
 
 PER_BRICK = f32(1 / BRICK)
@@ -31,39 +31,76 @@ def place_in_brick(cell: Point, side: int) -> Any:
 
 
 @jitable
-def fine_weights(point: Point, cell: Point) -> Any:
-    return corner_weights(point[0] - f32(cell[0]), point[1] - f32(cell[1]), point[2] - f32(cell[2]))
+def fraction(point: Point, scale: Any) -> Point:
+    """Where a point is in its cell, or with PER_BRICK in its brick."""
+    x, y, z = point[0] * scale, point[1] * scale, point[2] * scale
+    return x - floor(x), y - floor(y), z - floor(z)
 
 
 @jitable
-def coarse_weights(point: Point, cell: Point) -> Any:
-    return corner_weights(
-        point[0] * PER_BRICK - f32(cell[0] >> BRICK_BITS),
-        point[1] * PER_BRICK - f32(cell[1] >> BRICK_BITS),
-        point[2] * PER_BRICK - f32(cell[2] >> BRICK_BITS),
-    )
+def first_corner(brick: int, cell: Point) -> Any:
+    """The place of a cell's corner 0 in all of `fine_rows`."""
+    return brick * BRICK_SIDE**3 + place_in_brick(cell, BRICK_SIDE)
 
 
 @jitable
-def fine_row(grid: Grid, brick: int, cell: Point, corner: int) -> Any:
+def corner_row(grid: Grid, first: Any, corner: int) -> Any:
     """Corners count x fastest, then y, then z."""
     shift = ((corner >> 2) * BRICK_SIDE + (corner >> 1 & 1)) * BRICK_SIDE + (corner & 1)
-    return grid.fine_rows[np.uint32(brick), place_in_brick(cell, BRICK_SIDE) + shift]
+    return item(grid.fine_rows, first + shift)
 
 
 @jitable
-def blend_fine(grid: Grid, brick: int, point: Point, cell: Point) -> Any:
-    weights, blend = fine_weights(point, cell), zeros(FINE_WIDTH)
-    for corner in range(8):
-        row = fine_row(grid, brick, cell, corner)
-        blend += load(grid.fine, row * FINE_WIDTH, FINE_WIDTH) * lane(weights, corner)
-    return blend
+def coarse_row(grid: Grid, brick: int, corner: int) -> Any:
+    return item(grid.coarse_rows, brick * 8 + corner)
 
 
 @jitable
-def blend_coarse(grid: Grid, brick: int, point: Point, cell: Point) -> Any:
-    weights, blend = coarse_weights(point, cell), zeros(COARSE_WIDTH)
+def _edge(grid: Grid, first: Any, corner: int, x: Any) -> Any:
+    low = load(grid.fine, corner_row(grid, first, corner) * FINE_WIDTH, FINE_WIDTH)
+    high = load(grid.fine, corner_row(grid, first, corner + 1) * FINE_WIDTH, FINE_WIDTH)
+    return low + (high - low) * x
+
+
+@jitable
+def blend_cell(grid: Grid, first: Any, inside: Point) -> Any:
+    x, y, z = inside
+    a, b = _edge(grid, first, 0, x), _edge(grid, first, 2, x)
+    c, d = _edge(grid, first, 4, x), _edge(grid, first, 6, x)
+    low, high = a + (b - a) * y, c + (d - c) * y
+    return low + (high - low) * z
+
+
+@jitable
+def blend_brick(grid: Grid, brick: int, weights: Any) -> Any:
+    blend = zeros(COARSE_WIDTH)
     for corner in range(8):
-        row = grid.coarse_rows[np.uint32(brick), corner]
+        row = coarse_row(grid, brick, corner)
         blend += load(grid.coarse, row * COARSE_WIDTH, COARSE_WIDTH) * lane(weights, corner)
     return blend
+
+
+@jitable
+def within(point: Point, cell: Point, size: int) -> Point:
+    """As `fraction`, in the cube of `size` that holds `cell`, which the point may have left."""
+    low = f32(cell[0] & -size), f32(cell[1] & -size), f32(cell[2] & -size)
+    return along((ZERO, ZERO, ZERO), along(point, low, -ONE), ONE / f32(size))
+
+
+@jitable
+def weights_at(inside: Point) -> Any:
+    return corner_weights(inside[0], inside[1], inside[2])
+
+
+@jitable
+def prefetch_cell(grid: Grid, first: Any, rows: Array) -> None:
+    """`rows` is laid out like the fine grid."""
+    for corner in range(8):
+        prefetch(rows, corner_row(grid, first, corner) * FINE_WIDTH)
+
+
+@jitable
+def prefetch_brick(grid: Grid, brick: int, rows: Array) -> None:
+    """`rows` is laid out like the coarse grid."""
+    for corner in range(8):
+        prefetch(rows, coarse_row(grid, brick, corner) * COARSE_WIDTH)

@@ -38,7 +38,7 @@ IMPORTANCE_WEIGHT, BACKGROUND, ALPHA_TRUST, NORMAL, TARGET_COLUMNS = 4, 5, 8, 9,
 GAIN, TURN, SHIFT, CORRECTIONS = 0, 3, 6, 9
 BACKDROP_COLUMNS = 6  # a direction, then a colour
 # Columns of a recorded sample, after its fine values with the optical depth in place of density.
-DISTANCE, BRICK_ID, ALPHA, LOG_DENSITY, SAMPLE_COLUMNS = range(FINE_WIDTH, FINE_WIDTH + 5)
+DISTANCE, BRICK_ID, WEIGHT, LOG_DENSITY, SAMPLE_COLUMNS = range(FINE_WIDTH, FINE_WIDTH + 5)
 # Entries of the uniforms, which change during training without a new launch.
 STEP, FAINTEST, OPAQUE, DEPTH_UNIT, SKY_DISTANCE = range(5)
 DEPTH_WEIGHT, BEHIND_WEIGHT, SPREAD_WEIGHT, REGULARISER_REACH, DEPTH_FIT, LR_SCALE = range(5, 11)

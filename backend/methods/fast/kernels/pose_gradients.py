@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from ....compute.contraction import contract
-from ....compute.jit import ONE, ZERO, Array, Point, along, i32, jitable, triple
+from ....compute.jit import BRICK, ONE, ZERO, Array, Point, along, i32, jitable, triple
 from ....compute.lanes import lane, load, total, with_lane, zeros
 from ....compute.workload import accesses
 from . import layout as at
 from .backpropagation import coarse_effects, total_effect
-from .interpolation import cell_of, coarse_weights, fine_row, fine_weights
+from .interpolation import cell_of, corner_row, first_corner, weights_at, within
 from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, Grid, Traces
 
 
@@ -18,7 +18,8 @@ from .layout import COARSE_WIDTH, FEATURES, FINE_WIDTH, Grid, Traces
 def _effect(grid: Grid, cell: Point, place: Point, fine: Any, coarse: Any) -> Any:
     """Blends the effects of a cell's corners and of its brick's."""
     point = contract(grid.core, place)
-    return total(fine_weights(point, cell) * fine + coarse_weights(point, cell) * coarse)
+    in_cell, in_brick = within(point, cell, 1), within(point, cell, BRICK)
+    return total(weights_at(in_cell) * fine + weights_at(in_brick) * coarse)
 
 
 @accesses(lambda grid, rays, traces, *_: 40 * traces.samples.shape[1] + 50)
@@ -37,7 +38,7 @@ def pose_backward(
     effects, previous = zeros(8), i32(-1)
     for sample in range(traces.counts[ray]):
         distance = traces.samples[ray, sample, at.DISTANCE]
-        weight = transmittance * traces.samples[ray, sample, at.ALPHA]
+        weight = traces.samples[ray, sample, at.WEIGHT]
         transmittance -= weight
         x, y, z = place = along(origin, direction, distance)
         brick = i32(traces.samples[ray, sample, at.BRICK_ID])
@@ -47,14 +48,15 @@ def pose_backward(
             effects, previous = coarse_effects(grid, brick, coarse_grad), brick
         offset = (ray * traces.samples.shape[1] + sample) * at.SAMPLE_COLUMNS
         record = load(traces.samples, offset, FINE_WIDTH)
-        effect = total(coarse_weights(point, cell) * effects)
+        effect = total(weights_at(within(point, cell, BRICK)) * effects)
         effect += total(with_lane(record, 0, ONE) * fine_grad)
         behind -= weight * effect
         density_grad = lane(record, 0) * (transmittance * effect - behind)
         row_grad = with_lane(fine_grad * weight, 0, density_grad)
         fine, coarse = zeros(8), effects * weight
         for corner in range(8):
-            values = load(grid.fine, fine_row(grid, brick, cell, corner) * FINE_WIDTH, FINE_WIDTH)
+            row = corner_row(grid, first_corner(brick, cell), corner)
+            values = load(grid.fine, row * FINE_WIDTH, FINE_WIDTH)
             fine = with_lane(fine, corner, total(values * row_grad))
         here = _effect(grid, cell, place, fine, coarse)
         grad = (

@@ -7,7 +7,16 @@ from typing import Any
 from ....compute.jit import BRICK, HALF, ZERO, Array, Point, along, f32, i32, jitable, triple
 from ....compute.lanes import store
 from ....compute.workload import accesses
-from .interpolation import blend_coarse, blend_fine, brick_at, cell_of, place_in_brick
+from .interpolation import (
+    blend_brick,
+    blend_cell,
+    brick_at,
+    cell_of,
+    first_corner,
+    place_in_brick,
+    weights_at,
+    within,
+)
 from .layout import BRICK_SIDE, COARSE_WIDTH, EMPTY, FINE_WIDTH, Grid
 
 
@@ -73,7 +82,8 @@ def inherit_values(brick: int, old: Grid, places: Array, shrink: Any, new: Grid)
             vertex = _position(places, brick, index, BRICK_SIDE, ZERO, shrink)
             source, point, cell = _nearest(old, vertex, shrink * HALF, 1)
             if source >= 0:
-                store(new.fine, row * FINE_WIDTH, blend_fine(old, source, point, cell))
+                values = blend_cell(old, first_corner(source, cell), within(point, cell, 1))
+                store(new.fine, row * FINE_WIDTH, values)
     for corner in range(8):
         index = (
             (corner >> 2) * BRICK_SIDE**2 + (corner >> 1 & 1) * BRICK_SIDE + (corner & 1)
@@ -82,4 +92,5 @@ def inherit_values(brick: int, old: Grid, places: Array, shrink: Any, new: Grid)
         source, point, cell = _nearest(old, vertex, f32(BRICK) * HALF, BRICK)
         if source >= 0:
             row = new.coarse_rows[brick, corner]
-            store(new.coarse, row * COARSE_WIDTH, blend_coarse(old, source, point, cell))
+            values = blend_brick(old, source, weights_at(within(point, cell, BRICK)))
+            store(new.coarse, row * COARSE_WIDTH, values)
