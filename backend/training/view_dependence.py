@@ -40,7 +40,7 @@ def with_finish(images: TrainingImages, views: Sequence[View], monitor: Monitor)
         return images
     places = images.pixel_places(tiles * TILE_PIXELS + _PIXEL)
     colours = (images.colours[tiles][:, [_PIXEL, _NEIGHBOUR], :3].cpu() / 255).numpy()
-    points, ways, pixel_size = _rays_at(images, places, images.depths[tiles, _PIXEL].cpu().numpy())
+    points, ways, pixel_size = rays_at(images, places, images.depths[tiles, _PIXEL].cpu().numpy())
     at_a_point = _excess_difference(points / (_VOXEL_PX * pixel_size), places[:, 0], colours)
     if not at_a_point > _GLOSSY_FROM:
         return images
@@ -62,7 +62,7 @@ def with_finish(images: TrainingImages, views: Sequence[View], monitor: Monitor)
     return replace(images, finish=finish, normals=all_normals)
 
 
-def _rays_at(
+def rays_at(
     images: TrainingImages, places: NDArray[np.int32], depths: Floats
 ) -> tuple[Floats, Floats, float]:
     """Their points and directions, and the typical size of a pixel there."""

@@ -17,10 +17,11 @@ from ...training.hull.frustum import Frustum
 from ...training.hull.grid_placement import MAX_BRICKS, Placement
 from ...training.model_file import NEWEST_FORMAT, read_model, write_model
 from . import decoder
-from .environment import blank_environment, shape_of
 from .field import Field, Marching, Scenery
 from .grid import SparseGrid
-from .kernels.layout import BACKDROP_COLUMNS, CORRECTIONS, DECODER_INPUTS, PLAIN_INPUTS
+from .kernels.layout import BACKDROP_COLUMNS, CORRECTIONS, SURFEL_WIDTH
+from .proxy import MAX_VOXELS, Proxy
+from .surroundings import Surroundings
 
 _HIGHEST_CODE = 255
 
@@ -48,9 +49,19 @@ def save_field(field: Field, path: Path) -> None:
         "marching": asdict(field.marching),
     }
     if field.reflects:
-        header["environment"] = shape_of(field.environment)
-        arrays["environment"] = field.environment.rows.half()
+        header["environment"] = field.surroundings.shape
+        arrays["environment"] = field.surroundings.environment.rows.half()
         arrays["normals"] = grid.arrays.coarse[:, :3].half()  # 8 bits would make a mirror ripple
+    if proxy := field.surroundings.proxy:
+        band = proxy.surfels.voxels.cpu().numpy() >= 0
+        header["proxy"] = {
+            "corner": proxy.corner.tolist(),
+            "voxel_size": proxy.voxel_size,
+            "voxels": band.shape,
+            "ior": proxy.ior,
+        }
+        arrays["band"] = torch.from_numpy(np.packbits(band))
+        arrays["surfels"] = proxy.surfels.rows.half()
     if frustum := placement.frustum:
         header["frustum"] = {name: each.tolist() for name, each in vars(frustum).items()}
     if field.scenery.hdr or field.reflects or frustum:
@@ -72,8 +83,8 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
     placement = Placement(corner, float(header["cell_size"]), (z, y, x), (a, b, c))
     if "frustum" in header:
         placement = replace(placement, frustum=_frustum_from(header["frustum"]))
-    environment = blank_environment(device, **header.get("environment", {}))
-    inputs = DECODER_INPUTS if len(environment.rows) else PLAIN_INPUTS
+    proxy = _proxy_from(header["proxy"], stored, device) if "proxy" in header else None
+    surroundings = Surroundings.blank(device, **header.get("environment", {}), proxy=proxy)
     scenery = Scenery(**header["scenery"])
     marching, hidden = Marching(**header["marching"]), int(header["hidden"])
     places, cells = stored["places"].int(), np.unpackbits(stored["cells"].numpy(), axis=1)
@@ -105,7 +116,7 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
         and places.shape == (len(cells), 3)
         and cells.shape[1] == BRICK**3
         and bool(((places >= 0) & (places < torch.tensor([x, y, z]))).all())
-        and stored["decoder"].shape == (decoder.weight_count(inputs, hidden),)
+        and stored["decoder"].shape == (decoder.weight_count(surroundings.decoder_inputs, hidden),)
     )
     if not sound:
         raise ValueError("its parts do not fit together")
@@ -117,9 +128,9 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
             raise ValueError(f"its {name} grid has the wrong size")
         low, high = limits.to(device.place)
         rows.copy_(codes).mul_((high - low) / _HIGHEST_CODE).add_(low)
-    if len(environment.rows):
+    if surroundings.are_reflected:
         for name, rows in (
-            ("environment", environment.rows),
+            ("environment", surroundings.environment.rows),
             ("normals", grid.arrays.coarse[:, :3]),
         ):
             if stored[name].shape != rows.shape:
@@ -129,9 +140,29 @@ def _field_from(header: dict, stored: dict[str, Tensor], device: Device) -> Fiel
         stored[key].float().to(device.place) for key in ("decoder", "corrections")
     )
     return Field(
-        grid, environment, weights, hidden, marching, scenery, backdrop, pose_corrections,
+        grid, surroundings, weights, hidden, marching, scenery, backdrop, pose_corrections,
         corrections, motion,
     )  # fmt: skip
+
+
+def _proxy_from(header: dict, stored: dict[str, Tensor], device: Device) -> Proxy:
+    z, y, x = map(int, header["voxels"])
+    corner, voxel_size = np.array(header["corner"], float).reshape(3), float(header["voxel_size"])
+    ior, rows = float(header["ior"]), stored["surfels"].float()
+    band = np.unpackbits(stored["band"].numpy())[: x * y * z]
+    sound = (
+        min(x, y, z) > 3
+        and len(band) == x * y * z <= MAX_VOXELS
+        and rows.shape == (np.count_nonzero(band), 2, SURFEL_WIDTH)
+        and bool(rows.isfinite().all())
+        and np.isfinite(corner).all()
+        and 0 < voxel_size < math.inf
+        and (ior == 0 or 1 <= ior <= 4)
+    )
+    if not sound:
+        raise ValueError("its proxy's parts do not fit together")
+    marks = torch.from_numpy(band).bool().view(z, y, x)
+    return replace(Proxy.of_band(device, marks, rows, corner, voxel_size), ior=ior)
 
 
 def _frustum_from(stored: dict) -> Frustum:

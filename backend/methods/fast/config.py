@@ -23,7 +23,7 @@ _RAY_BYTES, _SAMPLE_BYTES, _BATCH_SHARE = 4300, 32, 0.25
 _HULL_CELL_BYTES, _HULL_SHARE = 24, 0.6  # freed before the others are needed
 _HOST_SHARE = 0.25  # of all the computer's memory, for the rows
 _STANDARD_STEPS = 3000
-_UNEVEN_EPOCHS = 3
+_UNEVEN_EPOCHS, _ROWS_PER_SURFEL = 3, 6
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,12 @@ class Config:
 
     # Reflections.
     environment_rate: float = 0.05
+    proxy_rate: float = 0.03
     normal_rate: float = 0.01
     normal_weight: float = 0.1
+    # Second rays halve the speed, so a run needs this many rays to gain by tracing them.
+    least_rays_for_glass: float = 1.5e6
+    least_rays_for_mirrors: float = 5e6
     straight_levels: tuple[int, ...] = ()  # of the environment map: seen through, not mirrored
 
     # Cameras.
@@ -124,6 +128,7 @@ class Config:
             density_rate=self.density_rate * lr_scale,
             coarse_rate=self.coarse_rate * lr_scale,
             environment_rate=self.environment_rate * lr_scale,
+            proxy_rate=self.proxy_rate * lr_scale,
             normal_rate=self.normal_rate * lr_scale,
             decoder_rate=self.decoder_rate * lr_scale,
             fine_rate=self.fine_rate * lr_scale / beyond_short**self.fine_power,
@@ -163,6 +168,8 @@ class Config:
         return replace(
             self,
             glaze=10.0,
+            least_rays_for_glass=math.inf,
+            least_rays_for_mirrors=math.inf,
             straight_levels=(1, 3),
             faintest=-4.5,
             prune_density=-4.0,
@@ -174,6 +181,11 @@ class Config:
             behind_weight=0.0,
             normal_weight=0.0,
         )
+
+    def for_tracing(self, surfels: int) -> Config:
+        """What stays hard is then mostly noise. The proxy takes its room from the grid."""
+        rows = max(self.max_rows - _ROWS_PER_SURFEL * surfels, self.max_rows / 3)
+        return replace(self, error_power=0.5, unbias_power=1.0, max_rows=rows)
 
     def for_whole_scenes(self) -> Config:
         """With no silhouettes to carve by, all starts as a thin fog that must be made to clear."""

@@ -62,7 +62,7 @@ class Decoder:
         if self._skips_misses:
             hits = inputs[:, OPACITY].nonzero()[:, 0]
             self._hits = hits if len(hits) < _FEW_HITS * len(inputs) else None
-        self._inputs = inputs = self._picked(inputs)[:, : len(to_value)]
+        self._inputs = inputs = self._picked(inputs[:, : len(to_value)])
         value, gate, gated, middle, _ = self._used = self._buffers[:, : len(inputs)].unbind()
         torch.mm(inputs, to_value, out=value).relu_()
         torch.mul(value, torch.mm(inputs, to_gate, out=gate), out=gated)

@@ -19,13 +19,14 @@ from .decoder import Decoder
 from .frame_renderer import FrameRenderer, blank_traces
 from .grid import SparseGrid
 from .kernels import layout as at
-from .kernels.layout import BACKDROP_COLUMNS, Environment
-from .kernels.reflection import reflect
+from .kernels.layout import BACKDROP_COLUMNS
 from .kernels.shading import OVERSHOOT, encode
 from .point_samples import SAMPLES_AT_ONCE, cells_per_unit, density_at, features_at, mean_density
+from .surroundings import Surroundings
 
 _DEPTH_UNIT_PX = 2.0
 _SKY_CORES = 50.0
+_APPROACH_CELLS = 8  # a point is looked at from this far, to find a proxy's surface
 _PIXELS = 50_000
 _BINS_PER_UNIT = 5  # along each axis; the sphere of directions crosses about 400 bins
 
@@ -65,7 +66,7 @@ class Field:
     """A `Method`. Training changes the values of its grid and its weights in place."""
 
     grid: SparseGrid
-    environment: Environment
+    surroundings: Surroundings
     weights: Tensor
     hidden: int
     marching: Marching
@@ -83,7 +84,7 @@ class Field:
 
     @property
     def reflects(self) -> bool:
-        return len(self.environment.rows) > 0
+        return self.surroundings.are_reflected
 
     def uniforms(self) -> Tensor:
         uniforms = self.marching.uniforms(self.device)
@@ -121,11 +122,12 @@ class Field:
         device, count = self.device, len(places)
         rays, traces = device.zeros(count, at.RAY_COLUMNS), blank_traces(device, count)
         rays[:, at.VIEW : at.VIEW + 3] = directions
+        rays[:, at.ORIGIN : at.ORIGIN + 3] = places - _APPROACH_CELLS * directions
         traces.features.copy_(features_at(self.grid, places))
         inputs, outputs = (device.zeros(count, n) for n in (at.DECODER_INPUTS, at.DECODER_OUTPUTS))
         device.run(encode, count, rays, traces, inputs)
-        if self.reflects:
-            device.run(reflect, count, rays, self.environment, inputs)
+        for launch in self.surroundings.launches(device, self.grid.placement, rays, inputs):
+            device.spread(launch, count)
         Decoder(device, self.weights, self.hidden, count).forward(inputs, outputs)
         colours = outputs[:, :3].sigmoid() * float(1 + 2 * OVERSHOOT) - float(OVERSHOOT)
         return colours.clamp(0, 1) * traces.features[:, at.OPACITY, None]
@@ -140,7 +142,7 @@ class Field:
             self._renderer = None  # frees its memory for the next
             self._renderer = FrameRenderer(
                 self.grid,
-                self.environment,
+                self.surroundings,
                 self.weights,
                 self.hidden,
                 self.uniforms(),

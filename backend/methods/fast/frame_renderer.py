@@ -18,11 +18,11 @@ from ...training.training_images import tile_places
 from .decoder import Decoder
 from .grid import SparseGrid
 from .kernels import layout as at
-from .kernels.layout import Environment, Tiles, Traces
+from .kernels.layout import Tiles, Traces
 from .kernels.marching import march
 from .kernels.rays import cast_pixel, probe_tile
-from .kernels.reflection import reflect
 from .kernels.shading import encode, write_pixel
+from .surroundings import Surroundings
 
 _Painter = Callable[[Iterator[Tensor]], None]
 _RAY_BYTES, _MEMORY_SHARE = 2200, 0.4  # of the rays that are in flight at once
@@ -46,7 +46,7 @@ class FrameRenderer:
     def __init__(
         self,
         grid: SparseGrid,
-        environment: Environment,
+        surroundings: Surroundings,
         weights: Tensor,
         hidden: int,
         uniforms: Tensor,
@@ -77,11 +77,11 @@ class FrameRenderer:
             device.place, _MEMORY_SHARE, _RAY_BYTES * TILE_PIXELS, most, _FEWEST_TILES
         )
         self._painters = [
-            self._painter(grid, environment, hidden, uniforms) for _ in range(device.threads)
+            self._painter(grid, surroundings, hidden, uniforms) for _ in range(device.threads)
         ]
 
     def _painter(
-        self, grid: SparseGrid, environment: Environment, hidden: int, uniforms: Tensor
+        self, grid: SparseGrid, surroundings: Surroundings, hidden: int, uniforms: Tensor
     ) -> _Painter:
         device = self._device
         chosen = device.zeros(self._batch_tiles, dtype=np.int32)
@@ -102,9 +102,8 @@ class FrameRenderer:
             ),
             device.bind(march, grid.arrays, rays, uniforms, traces),
             device.bind(encode, rays, traces, inputs),
+            *surroundings.launches(device, grid.placement, rays, inputs),
         ]
-        if len(environment.rows):
-            before.append(device.bind(reflect, rays, environment, inputs))
         after = device.bind(
             write_pixel,
             self._tiles,

@@ -41,7 +41,7 @@ class SparseGrid:
         occupied = torch.zeros_like(bricks, dtype=torch.uint8)
         where = self.places.flip(1).unbind(dim=1)
         occupied[where] = 1
-        bricks -= _clearance(occupied)
+        bricks -= clearance(occupied)
         bricks[where] = torch.arange(len(used), dtype=torch.int32, device=device.place)
         coarse_rows = _number_coarse_vertices(self.places, placement.bricks)
         fine_rows = _number_fine_vertices(coarse_rows, active)
@@ -161,8 +161,8 @@ def _by_brick(dense: Tensor, places: Tensor) -> Tensor:
     return blocks[places[:, 2], places[:, 1], places[:, 0]]
 
 
-def _clearance(occupied: Tensor) -> Tensor:
-    """Each brick's chessboard distance to an occupied one, up to a limit."""
+def clearance(occupied: Tensor) -> Tensor:
+    """Each place's chessboard distance to an occupied one, up to a limit."""
     distance, near = torch.full_like(occupied, _MAX_CLEARANCE_BRICKS), occupied
     for _ in range(_MAX_CLEARANCE_BRICKS):
         distance -= near

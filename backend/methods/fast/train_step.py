@@ -19,10 +19,11 @@ from .field import Field
 from .frame_renderer import blank_traces
 from .kernels import layout as at
 from .kernels.backpropagation import backpropagate
+from .kernels.bouncing import bounce_backward
 from .kernels.layout import FINE_WIDTH, LINE, Gradient
 from .kernels.marching import march
 from .kernels.pose_gradients import pose_backward
-from .kernels.reflection import normal_loss, reflect, reflect_backward
+from .kernels.reflection import normal_loss, reflect_backward
 from .kernels.rmsprop import update_lines
 from .kernels.shading import compute_loss, encode, encode_backward
 from .muon import Muon
@@ -76,6 +77,7 @@ class TrainStep:
             draw,
             device.bind(march, grid, sampler.rays, uniforms, traces),
             device.bind(encode, sampler.rays, traces, self._inputs),
+            *field.surroundings.launches(device, field.grid.placement, sampler.rays, self._inputs),
         ]
         self._loss = device.bind(
             compute_loss, sampler.rays, uniforms, traces, self._outputs, sampler.targets,
@@ -85,11 +87,8 @@ class TrainStep:
         self._after_decoder = [
             device.bind(encode_backward, traces, self._inputs, self._input_grads, grads)
         ]
-        environment = field.environment
-        if reflects := len(environment.rows) > 0:
-            self._before_decoder.append(
-                device.bind(reflect, sampler.rays, environment, self._inputs)
-            )
+        environment = field.surroundings.environment
+        if reflects := field.reflects:
             backward = device.bind(
                 normal_loss, uniforms, sampler.targets, self._inputs, self._input_grads
             )
@@ -122,8 +121,15 @@ class TrainStep:
             shared = environment.levels, sampler.rays, self._inputs, self._input_grads, tables[2][1]
             self._backward += [
                 functools.partial(device.bind(reflect_backward, np.int32(level), *shared), 0, batch)
-                for level in range(at.LEVELS)
+                for level in range(len(environment.levels))
             ]
+        if proxy := field.surroundings.proxy:
+            gradient = blank_gradient(device, proxy.surfels.rows)
+            tables.append((proxy.surfels.rows, gradient, tunings[3]))
+            traced = proxy.surfels, sampler.rays, self._inputs, self._input_grads, gradient
+            self._backward.append(
+                functools.partial(device.bind(bounce_backward, *traced), 0, batch)
+            )
         for rows, gradient, tuning in tables:
             moments, tuning = device.zeros(*rows.shape), tuning.to(device.place)
             update: Launch = device.bind(
@@ -205,14 +211,16 @@ class TrainStep:
             self._owned[1:, ::2] = self._owned[:-1, 1::2] = torch.from_numpy(cuts).int()
 
 
-def _tunings(config: Config, reflects: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """The fine grid's, the coarse grid's and the environment's table for `update_lines`."""
-    fine, coarse, environment = (
+def _tunings(config: Config, reflects: bool) -> tuple[Tensor, ...]:
+    """The tables of the fine and coarse grids, the environment and the proxy."""
+    rates = config.fine_rate, config.coarse_rate, config.environment_rate, config.proxy_rate
+    fine, coarse, environment, proxy = (
         torch.tensor([[rate], [config.forgetting], [config.epsilon], [config.feature_decay]])
         .repeat(1, LINE)
-        for rate in (config.fine_rate, config.coarse_rate, config.environment_rate)
+        for rate in rates
     )  # fmt: skip
     fine[0, ::FINE_WIDTH], fine[3, ::FINE_WIDTH] = config.density_rate, 0.0
     if reflects:
         coarse[0, :3], coarse[3, :3] = config.normal_rate, 0.0
-    return fine, coarse, environment
+    proxy[3] = 0.0
+    return fine, coarse, environment, proxy

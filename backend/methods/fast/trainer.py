@@ -25,12 +25,13 @@ from . import decoder
 from .camera_optimiser import CameraOptimiser
 from .checkpoint import save_field
 from .config import Config, MemoryBudget
-from .environment import blank_environment
 from .field import Field, Marching, Scenery, backdrop_of
 from .grid import SparseGrid
 from .kernels import layout
 from .muon import Muon
+from .proxy import Proxy, proxy_of
 from .ray_sampler import RaySampler
+from .surroundings import Surroundings
 from .train_step import TrainStep
 
 _START_CELLS_ACROSS = (16, 192)
@@ -69,6 +70,9 @@ class FastTrainer:
         self._field = resumed or self._first_field(
             Hull(device, images, slack_rad), seed, slack_rad > 0
         )
+        if proxy := self._field.surroundings.proxy:
+            self._config = config = config.for_tracing(len(proxy.surfels.rows))
+            self._rays_per_second /= 2
         refine_poses &= not self._field.grid.placement.frustum
         self._settled_rays: float = budget.earlier_rays
         if len(self._field.corrections) < len(images.cameras):
@@ -216,18 +220,26 @@ class FastTrainer:
         grid.set_density(likely, config.surface_density)
         covered = int(self._images.covered.sum()) * TILE_PIXELS / len(self._images.cameras)
         side = 0 if self._images.finish is Finish.MATT else math.ceil(math.sqrt(covered))
-        inputs = layout.DECODER_INPUTS if side else layout.PLAIN_INPUTS
-        environment = blank_environment(self._device, side, config.straight_levels)
+        proxy = None if learns_poses else self._proxy(hull)
+        surroundings = Surroundings.blank(self._device, side, config.straight_levels, proxy)
+        inputs = surroundings.decoder_inputs
         weights = decoder.random_weights(inputs, config.hidden, seed).to(self._device.place)
         marching = Marching(config.step, config.faintest, config.opaque, config.glaze)
         cameras = self._images.cameras
         widest = max(footprint(camera, grid.bounds) for camera in cameras)
         scenery = Scenery(hull.pixel_size, widest, self._images.are_solid, self._images.are_hdr)
         return Field(
-            grid, environment, weights, config.hidden, marching, scenery,
+            grid, surroundings, weights, config.hidden, marching, scenery,
             backdrop_of(self._images), self._images.pose_corrections,
             self._device.zeros(len(cameras), layout.CORRECTIONS), np.eye(4),
         )  # fmt: skip
+
+    def _proxy(self, hull: Hull) -> Proxy | None:
+        rays, config = self._expected_rays(), self._config
+        if not len(self._images.normals) or rays < config.least_rays_for_glass:
+            return None
+        proxy = proxy_of(self._device, self._images, hull.bounds, hull.pixel_size)
+        return proxy if proxy and (proxy.ior or rays >= config.least_rays_for_mirrors) else None
 
     def _take_in_new_views(self) -> None:
         """They show surfaces that were hidden from the earlier views, and so have no cells."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,10 +13,16 @@ from ...compute.launch import Device
 from ...core.camera import Camera, look_at
 from ...core.method_table import Frame
 from ...core.monitor import SILENT, Monitor
+from ...core.spacing import lattice
 from ...training.interface import Budget, Start, TrainingInputs
 from ...training.training_images import Finish, TrainingImages, tile_places
 from .checkpoint import load_field
 from .config import Config
+from .decoder import random_weights
+from .field import Field
+from .proxy import Proxy
+from .proxy_fusion import fused
+from .surroundings import Surroundings
 from .trainer import FastTrainer
 
 
@@ -44,14 +51,16 @@ def compile_kernels(
 
     reached(0)
     images = replace(_ball_images(device), finish=Finish.GLOSSY if reflects else Finish.MATT)
-    trainer = FastTrainer(
+    start = partial(
+        FastTrainer,
         device,
         images,
         Budget(0, steps=2),
-        seed=0,
+        0,
         refine_poses=refine_poses,
         config=Config(batch=64),
     )
+    trainer = start(_of_glass(start().field)) if reflects else start()
     reached(1)
     for _ in trainer.steps():
         reached(2)
@@ -60,6 +69,16 @@ def compile_kernels(
     trainer.field.grid.resampled(trainer.field.grid.active, zoom=1.25)
     reached(4)
     return frame
+
+
+def _of_glass(field: Field) -> Field:
+    device, normals = field.device, torch.from_numpy(lattice(1000)).float()
+    samples = torch.cat([8 + 4 * normals, normals, normals.abs()], dim=1)
+    samples = torch.cat([samples, torch.tensor([[-1.0, 1.0]]).expand(1000, 2)], dim=1)
+    proxy = Proxy.of_band(device, *fused(samples, [17] * 3), np.full(3, -0.24), 0.03)
+    surroundings = Surroundings.blank(device, 8, proxy=replace(proxy, ior=1.5))
+    weights = random_weights(surroundings.decoder_inputs, field.hidden, seed=0)
+    return replace(field, surroundings=surroundings, weights=weights.to(device.place))
 
 
 def _ball_images(device: Device) -> TrainingImages:

@@ -7,6 +7,7 @@ import numba
 import pytest
 from nerflab.backend.core.errors import NerfLabError
 from nerflab.backend.methods.fast.kernels.backpropagation import backpropagate
+from nerflab.backend.methods.fast.kernels.bouncing import bounce_backward
 from nerflab.backend.methods.fast.kernels.marching import march
 from nerflab.backend.methods.fast.kernels.reflection import reflect_backward
 from nerflab.backend.methods.splat.kernels.rasterising import train_tile
@@ -21,7 +22,7 @@ from numba.cuda.cudadrv import devices
 
 # GTX 16 and RTX 20, RTX 30, RTX 40, H100, RTX 50; and the floats in their atomic adds.
 WIDTHS = {(7, 5): 1, (8, 6): 1, (8, 9): 1, (9, 0): 4, (12, 0): 4}
-ADDING = backpropagate, reflect_backward, train_tile, trace_block
+ADDING = backpropagate, bounce_backward, reflect_backward, train_tile, trace_block
 
 
 @pytest.fixture

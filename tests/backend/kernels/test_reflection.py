@@ -3,18 +3,28 @@
 import pytest
 import torch
 from nerflab.backend.compute.launch import Device
-from nerflab.backend.methods.fast.environment import blank_environment, shape_of
 from nerflab.backend.methods.fast.kernels import layout as at
-from nerflab.backend.methods.fast.kernels.reflection import normal_loss, reflect, reflect_backward
+from nerflab.backend.methods.fast.kernels.reflection import (
+    mirror,
+    normal_loss,
+    reflect,
+    reflect_backward,
+)
+from nerflab.backend.methods.fast.surroundings import Surroundings
 from nerflab.backend.methods.fast.train_step import blank_gradient
 from torch.nn.functional import normalize
 
 CPU, COUNT = Device(1), 500
 
 
+def blank_environment(*arguments, **options):
+    return Surroundings.blank(*arguments, **options).environment
+
+
 def hits(views, normals):
     rays, inputs = CPU.zeros(len(views), at.RAY_COLUMNS), CPU.zeros(len(views), at.DECODER_INPUTS)
     rays[:, at.VIEW : at.VIEW + 3], inputs[:, :3], inputs[:, at.OPACITY] = views, normals, 1
+    CPU.run(mirror, len(rays), rays, inputs)
     return rays, inputs
 
 
@@ -40,7 +50,7 @@ def test_a_ray_sees_what_lies_in_its_mirrored_direction(seed):
     straight.rows.copy_(environment.rows)
     found = reflected(environment, views, 0.7 * normals)
     expected = reflected(straight, mirrored, normals)[:, at.PLAIN_INPUTS :]
-    assert expected.std() > 0.5
+    assert expected[:, : at.LEVELS * at.TEXEL_WIDTH].std() > 0.5
     torch.testing.assert_close(found[:, at.PLAIN_INPUTS :], expected, atol=1e-3, rtol=0)
     torch.testing.assert_close(found[:, at.FACING], cosines[:, 0])
 
@@ -83,6 +93,5 @@ def test_the_normals_gradient_is_that_of_autograd_where_they_are_known():
 
 def test_a_map_of_any_size_is_made_again_from_its_stored_shape():
     for side in range(600):
-        environment = blank_environment(CPU, side, straight_levels=[side % at.LEVELS])
-        again = blank_environment(CPU, **shape_of(environment))
-        assert again.levels.equal(environment.levels), side
+        first = Surroundings.blank(CPU, side, straight_levels=[side % at.LEVELS])
+        assert blank_environment(CPU, **first.shape).levels.equal(first.environment.levels), side

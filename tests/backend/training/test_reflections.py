@@ -1,4 +1,4 @@
-"""A mirror ball, whose picture from any camera is known."""
+"""Balls of mirror and of glass, whose pictures from any camera are known."""
 
 import shutil
 
@@ -11,6 +11,7 @@ from nerflab.backend.core.monitor import SILENT
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
 from nerflab.backend.imaging.images import load_depth, write_png
+from nerflab.backend.methods.fast.proxy import proxy_of
 from nerflab.backend.methods.registry import open_method
 from nerflab.backend.training.training_images import Finish, TrainingImages
 from nerflab.backend.training.view_dependence import with_finish
@@ -92,3 +93,31 @@ def test_a_run_with_reflections_trains_on(mirror_ball, tmp_path):
     after = api.train(moved / "dataset", moved / "run", steps=40, resume=True)["statistics"]
     assert after["psnr"] > before - 0.3
     assert open_method(Run.open(moved / "run"), "cpu").reflects
+
+
+def lens(ior):
+    def shade(normals, ways):
+        def bent(way, normal, ratio):
+            along = ratio * (way - (way * normal).sum(2, keepdims=True) * normal)
+            return along - np.sqrt((1 - (along**2).sum(2, keepdims=True)).clip(0)) * normal
+
+        inside = bent(ways, normals, 1 / ior)
+        exits = normals - 2 * (normals * inside).sum(2, keepdims=True) * inside
+        onward = bent(inside, -exits, ior)
+        return 0.5 + 0.45 * np.sin(9 * onward + 4 * np.roll(onward, 1, axis=2))
+
+    return shade
+
+
+def test_solid_glass_is_traced_with_its_own_ior_and_saved_so(ball_scene, tmp_path):
+    dataset = write_ball(ball_scene(), tmp_path / "dataset", lens(1.33))
+    api.train(dataset, tmp_path / "run", steps=200)
+    assert open_method(Run.open(tmp_path / "run"), "cpu").surroundings.proxy.ior == 1.33
+    api.train(dataset, tmp_path / "run", steps=10, resume=True)
+    assert api.compare(tmp_path / "run")["methods"]["fast"]["psnr"] > 27
+
+
+def test_a_mirror_is_not_taken_for_glass(mirror_ball):
+    views = read_dataset(mirror_ball / "dataset").splits["train"]
+    images = with_finish(TrainingImages.load(Device(), views, True), views, SILENT)
+    assert proxy_of(Device(), images, np.array([[-2] * 3, [2] * 3]), 0.03).ior == 0

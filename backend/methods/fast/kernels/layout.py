@@ -18,10 +18,16 @@ COARSE_WIDTH = 16
 OPACITY = COARSE_WIDTH  # a ray's features are: coarse, opacity, fine
 FEATURES = COARSE_WIDTH + FINE_WIDTH
 LEVELS, TEXEL_WIDTH = 4, 4  # of the environment map
+REFRACTED_LEVELS = 2  # more, in a field that has a proxy
 SIDE, FIRST_ROW, IS_STRAIGHT = 0, 1, 2  # columns of its levels
 # The decoder's inputs are: features, direction, FACING, a constant, and any environment features.
 FACING, PLAIN_INPUTS, DECODER_OUTPUTS = 38, 40, 8  # multiples of 8 suit a GPU's matrix units
-DECODER_INPUTS = PLAIN_INPUTS + LEVELS * TEXEL_WIDTH
+REFLECTING_INPUTS = PLAIN_INPUTS + LEVELS * TEXEL_WIDTH
+# With a proxy, what the mirrored and the refracted ray meet: a colour and a 1, or zeros.
+MIRRORED_INPUT = REFLECTING_INPUTS + REFRACTED_LEVELS * TEXEL_WIDTH
+REFRACTED_INPUT, DECODER_INPUTS = MIRRORED_INPUT + 4, MIRRORED_INPUT + 8
+# Columns of a surfel, after its signed distance. VARIATION is the variance of colour with the view.
+SURFEL_NORMAL, SURFEL_COLOUR, VARIATION, SURFEL_WIDTH = 1, 4, 7, 8
 DEPTH_OUTPUT = 3  # after RGB: from the field's surface to the true one, in DEPTH_UNITs
 GLAZE_OUTPUT = 4
 NO_TILE = -1  # fills up the last batch of a frame
@@ -31,7 +37,10 @@ EMPTY, ACTIVE, SEEN = 0, 1, 2  # states of a cell
 ORIGIN, DIRECTION, LENGTH, OFFSET, COSINE, TRUE_DISTANCE = 0, 3, 6, 7, 8, 9
 # A frustum warps it: a distance s in the grid is s * STRETCH / (1 - s * BEND) in the scene, and
 # its direction there is VIEW.
-STRETCH, BEND, VIEW, RAY_COLUMNS = 10, 11, 12, 16
+STRETCH, BEND, VIEW = 10, 11, 12
+# How it goes on from the surface: a direction and 1 if it reaches the environment, or else the
+# point of a proxy that it meets, 0, and that point's layer.
+MIRRORED, ONWARD, RAY_COLUMNS = 16, 21, 28
 # Columns of a target, after its RGBA. Colours are compared on the RGB at BACKGROUND.
 IMPORTANCE_WEIGHT, BACKGROUND, ALPHA_TRUST, NORMAL, TARGET_COLUMNS = 4, 5, 8, 9, 12
 # Columns of a camera's corrections, three each.
@@ -57,7 +66,13 @@ class Grid(NamedTuple):
 
 class Environment(NamedTuple):
     rows: Array  # (rows, TEXEL_WIDTH): each level's (side + 1)^2 vertices, row by row
-    levels: Array  # (LEVELS, 3) int32
+    levels: Array  # (levels, 3) int32
+
+
+class Surfels(NamedTuple):
+    clearance: Array  # (Z, Y, X) / BRICK, uint8: in bricks, to the nearest that has a row
+    voxels: Array  # (Z, Y, X) int32: a row, or -1
+    rows: Array  # (rows, 2, SURFEL_WIDTH): where two meet, the surface that faces up, then down
 
 
 class Traces(NamedTuple):

@@ -14,7 +14,7 @@ from ....compute.lanes import load, store, zeros
 from ....compute.workload import accesses
 from . import layout as at
 from .backpropagation import deposit
-from .layout import DECODER_INPUTS, LEVELS, TEXEL_WIDTH, Environment, Gradient
+from .layout import DECODER_INPUTS, TEXEL_WIDTH, Environment, Gradient
 
 _NORMAL_TOLERANCE = f32(0.05)
 _SHORT_NORMAL = f32(0.01)  # squared; the direction of a shorter one means nothing
@@ -26,12 +26,26 @@ def _sign(x: Any) -> Any:
 
 
 @jitable
-def _mirrored(ray: int, rays: Array, inputs: Array) -> tuple[Point, Any]:
-    """The reflected direction, and its cosine with the normal."""
+def mirrored(direction: Point, normal: Point) -> Point:
+    return along(direction, normal, f32(-2) * dot(direction, normal))
+
+
+@jitable
+def go_on(rays: Array, ray: int, column: int, direction: Point, weight: Any) -> None:
+    for axis in range(3):
+        rays[ray, column + axis] = direction[axis]
+    rays[ray, column + 3] = weight
+
+
+@accesses(20)
+def mirror(ray: int, rays: Array, inputs: Array) -> None:
+    """Aims the ray's second directions, and gives the decoder the cosine that Fresnel needs."""
     direction, normal = triple(rays, ray, at.VIEW), triple(inputs, ray, 0)
     shrink = ONE / f32(math.sqrt(max(dot(normal, normal), _SHORT_NORMAL)))
-    cosine = -dot(direction, normal) * shrink
-    return along(direction, normal, (cosine + cosine) * shrink), cosine
+    normal = along((ZERO, ZERO, ZERO), normal, shrink)
+    inputs[ray, at.FACING] = -dot(direction, normal)
+    go_on(rays, ray, at.MIRRORED, mirrored(direction, normal), ONE)
+    go_on(rays, ray, at.ONWARD, direction, ONE)
 
 
 @jitable
@@ -64,33 +78,32 @@ def _offset(levels: Array, level: int, i: Any, j: Any) -> Any:
 
 
 @jitable
-def _lookup(levels: Array, level: int, place: tuple[Any, Any]) -> tuple[Any, Any]:
-    """The offsets of the four rows around a place, and their bilinear weights."""
-    side = levels[level, at.SIDE]
-    (i, across), (j, down) = _texel(side, place[0]), _texel(side, place[1])
-    left, up = ONE - across, ONE - down
+def _lookup(levels: Array, level: int, rays: Array, ray: int) -> tuple[Any, Any]:
+    """The offsets of the four rows that a ray sees, and their bilinear weights."""
+    column = at.ONWARD if levels[level, at.IS_STRAIGHT] else at.MIRRORED
+    side, (u, v) = levels[level, at.SIDE], _octahedral(triple(rays, ray, column))
+    (i, across), (j, down), seen = _texel(side, u), _texel(side, v), rays[ray, column + 3]
+    left, up, down = ONE - across, (ONE - down) * seen, down * seen
     return (
         _offset(levels, level, i, j), _offset(levels, level, i + 1, j),
         _offset(levels, level, i, j + 1), _offset(levels, level, i + 1, j + 1),
     ), (left * up, across * up, left * down, across * down)  # fmt: skip
 
 
-@accesses(20 * LEVELS + 10)
+@accesses(lambda rays, environment, *_: 25 * len(environment.levels))
 def reflect(ray: int, rays: Array, environment: Environment, inputs: Array) -> None:
-    """Adds the environment's features, and the cosine that Fresnel needs, to `encode`'s inputs."""
+    """Adds the environment's features to `encode`'s inputs."""
     if inputs[ray, at.OPACITY] == ZERO:
         return
-    reflected, inputs[ray, at.FACING] = _mirrored(ray, rays, inputs)
-    mirrored, straight = _octahedral(reflected), _octahedral(triple(rays, ray, at.VIEW))
-    for level in range(LEVELS):
-        place = straight if environment.levels[level, at.IS_STRAIGHT] else mirrored
-        (offsets, weights), blend = _lookup(environment.levels, level, place), zeros(TEXEL_WIDTH)
+    for level in range(len(environment.levels)):
+        offsets, weights = _lookup(environment.levels, level, rays, ray)
+        blend = zeros(TEXEL_WIDTH)
         for corner in range(4):
             blend += load(environment.rows, offsets[corner], TEXEL_WIDTH) * weights[corner]
         store(inputs, ray * DECODER_INPUTS + at.PLAIN_INPUTS + level * TEXEL_WIDTH, blend)
 
 
-@accesses(40)
+@accesses(50)
 def reflect_backward(
     ray: int, level: int, levels: Array, rays: Array, inputs: Array, input_grads: Array,
     gradient: Gradient,
@@ -101,9 +114,7 @@ def reflect_backward(
     """
     if inputs[ray, at.OPACITY] == ZERO:
         return
-    is_straight = levels[level, at.IS_STRAIGHT]
-    direction = triple(rays, ray, at.VIEW) if is_straight else _mirrored(ray, rays, inputs)[0]
-    offsets, weights = _lookup(levels, level, _octahedral(direction))
+    offsets, weights = _lookup(levels, level, rays, ray)
     column = at.PLAIN_INPUTS + level * TEXEL_WIDTH
     grad = load(input_grads, ray * DECODER_INPUTS + column, TEXEL_WIDTH)
     for corner in range(4):
