@@ -59,6 +59,7 @@ class Config:
     # Rays.
     max_epochs: float = 20.0  # any more, and the field fits the noise of the training images
     least_useful_rays: float = 4e6
+    long_from: tuple[float, float] = (40e6, 5.0)  # both rays and epochs; see `for_long_runs`
     batch: int = TYPICAL_BATCH  # at 20 million rays in all; it grows with their square root
     ray_samples: int = 65  # later ones are composited but not trained. Odd, for the cache's sets
     round_steps: int = 24
@@ -141,6 +142,17 @@ class Config:
         """Beyond the standard budget, a model may grow with its square root."""
         standard = _STANDARD_STEPS if budget.by_steps else QUALITY_SECONDS["standard"]
         return replace(self, max_rows=self.max_rows * max(budget.total / standard, 1) ** 0.5)
+
+    def for_long_runs(self) -> Config:
+        """With rays to spare, the ceiling is set by the marching's error and the decoder's size."""
+        return replace(
+            self,
+            step=0.7,
+            opaque=0.004,
+            ray_samples=2 * self.ray_samples - 1,
+            hidden=128,
+            spread_weight=self.spread_weight / 3,
+        )
 
     def for_volumes(self) -> Config:
         """Smoke, fur and veils stop a little light in many cells, and far from any surface.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from ...compute.cameras import CAMERA_COLUMNS
 from ...compute.gpu_memory import fitting
-from ...compute.jit import TILE_PIXELS
+from ...compute.jit import TILE, TILE_PIXELS
 from ...compute.launch import Device
 from ...core.camera import Camera, Floats
 from ...training.training_images import tile_places
@@ -26,7 +27,7 @@ from .surroundings import Surroundings
 
 _Painter = Callable[[Iterator[Tensor]], None]
 _RAY_BYTES, _MEMORY_SHARE = 2200, 0.4  # of the rays that are in flight at once
-_FEWEST_TILES = 64
+_FEWEST_TILES, _GROUP_SIDE = 64, 4 * TILE
 
 
 def blank_traces(device: Device, rays: int, capacity: int = 0) -> Traces:
@@ -62,13 +63,24 @@ class FrameRenderer:
         self._images = [device.zeros(camera.height, camera.width, *n) for n in ((4,), (), ())]
         self._weights = weights.to(device.decoder_dtype)
         self._least_opacity, self._backdrop = device.zeros(1), backdrop.to(device.place)
-        keys = device.zeros(len(places), dtype=np.int32)
-        probe = device.bind(probe_tile, grid.arrays, self._box, self._cameras, self._tiles, keys)
-        clears = [buffer.zero_ for buffer in (*self._images, self._tiles.starts)]
+        # Most of the way to the subject is found for many tiles at once.
+        corners = places[(places % _GROUP_SIDE == 0).all(dim=1)]
+        _, column, row = (places // _GROUP_SIDE).unbind(dim=1)
+        parents = row * math.ceil(camera.width / _GROUP_SIDE) + column
+        groups, keys = Tiles(corners, device.zeros(len(corners))), torch.zeros_like(parents)
+        probe_groups, probe = (
+            device.bind(
+                probe_tile, grid.arrays, self._box, self._cameras, each, keys, np.float32(side)
+            )
+            for each, side in ((groups, _GROUP_SIDE), (self._tiles, TILE))
+        )
+        clears = [buffer.zero_ for buffer in (*self._images, groups.starts)]
 
         def begin() -> None:
             device.together(clears)
             if not grid.placement.is_open:  # where every ray meets something
+                device.spread(probe_groups, len(corners))
+                torch.index_select(groups.starts, 0, parents, out=self._tiles.starts)
                 device.spread(probe, len(places))
 
         self._begin = device.repeatable(begin)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...compute.jit import TILE_PIXELS
+from ...compute.jit import TILE, TILE_PIXELS
 from ...compute.launch import Device, Launch
 from ...compute.workload import even_ranges
 from ...core.errors import NerfLabError
@@ -113,7 +113,9 @@ class RaySampler:
         starts = self._tiles.starts[self._live] * (self._cell_size / grid.placement.cell_size)
         probed = Tiles(self._images.places.index_select(0, self._live), starts)
         keys = torch.zeros_like(self._live)
-        self._device.run(probe_tile, len(starts), grid.arrays, grid.box, cameras, probed, keys)
+        self._device.run(
+            probe_tile, len(starts), grid.arrays, grid.box, cameras, probed, keys, np.float32(TILE)
+        )
         self._tiles.starts[self._live] = starts
         hit = (starts >= 0).nonzero()[:, 0]
         if not len(hit):

@@ -41,7 +41,7 @@ _BATCH_LIMITS = (1024, 131072)
 _ENOUGH_STEPS, _MUON_FROM_STEPS = 1200, 500
 _WARM_UP_STEPS = 10
 _MIN_STAGE_STEPS, _STEPS_TO_TURN_OPAQUE = 24, 120
-_LAST_REBUILD = 0.65
+_LAST_REBUILD, _SPEED_OF_LONG_RUNS = 0.65, 0.6
 _SETTLED_AFTER_NEW_VIEWS = 0.1  # of the earlier training; they undo what was only guessed
 _POINTS_OF_NEW_VIEWS = 2_000_000
 
@@ -65,6 +65,10 @@ class FastTrainer:
         config = config.for_finish(images.finish).for_budget(budget)
         self._device, self._images, self._budget, self._config = device, images, budget, config
         self._rays_per_second = device.typical_rays_per_second * device.threads
+        self._pixels = max(int(images.covered.sum()) * TILE_PIXELS, 1)
+        if resumed.marching.step < config.step if resumed else self._has_rays_to_spare():
+            self._config = config = config.for_long_runs()
+            self._rays_per_second *= _SPEED_OF_LONG_RUNS
         self._memory = MemoryBudget.beside(device, len(images.places), config)
         slack_rad = config.pose_slack_rad * (refine_poses and any(images.are_free))
         self._field = resumed or self._first_field(
@@ -79,7 +83,6 @@ class FastTrainer:
             self._take_in_new_views()
             self._settled_rays *= _SETTLED_AFTER_NEW_VIEWS
         self._first_step = budget.steps
-        self._pixels = max(int(images.covered.sum()) * TILE_PIXELS, 1)
         budget.useful_rays = max(config.max_epochs * self._pixels, config.least_useful_rays)
         self._sampler = RaySampler(device, images, seed, config)
         self._camera_optimiser = CameraOptimiser(self._field, images, refine_poses, budget, config)
@@ -144,6 +147,13 @@ class FastTrainer:
             "grid_vertices": len(self._field.grid.arrays.fine),
             "cell_size": self._field.grid.placement.cell_size,
         }
+
+    def _has_rays_to_spare(self) -> bool:
+        rays = min(self._expected_rays(), self._config.max_epochs * self._pixels)
+        least_rays, least_epochs = self._config.long_from
+        return not self._images.is_whole_scene and rays >= max(
+            least_rays, least_epochs * self._pixels
+        )
 
     def _prior_depths(self) -> Tensor:
         from ...training.depth_prior import tile_depths  # loads SciPy

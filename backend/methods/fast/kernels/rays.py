@@ -47,17 +47,18 @@ def _inside(point: Point, box: Array) -> Point:
 
 @accesses(lambda grid, *_: 16 * cells_along(grid) + 1000)
 def probe_tile(
-    tile: int, grid: Grid, box: Array, cameras: Array, tiles: Tiles, keys: Array
+    tile: int, grid: Grid, box: Array, cameras: Array, tiles: Tiles, keys: Array, side: Any
 ) -> None:
-    """Advances a cone around all the tile's rays for as long as it meets nothing.
+    """Advances a cone around all the rays of a tile, `side` pixels wide, until it meets something.
 
     Tiles that stop near each other get `keys` that sort near each other.
     """
     camera, x, y = triple(tiles.places, tile, 0)
-    middle = f32(TILE / 2)
-    origin, direction, _ = ray_through(cameras, camera, f32(x) + middle, f32(y) + middle)
+    u = min(f32(x) + HALF * side, cameras[camera, SIZE])
+    v = min(f32(y) + HALF * side, cameras[camera, SIZE + 1])
+    origin, direction, _ = ray_through(cameras, camera, u, v)
     focal = min(cameras[camera, FOCAL], cameras[camera, FOCAL + 1])
-    spread = f32(0.65 * TILE) / focal  # a pixel centre is up to 0.53 tiles from the middle
+    spread = f32(0.87) * (side - ONE) / focal  # 0.71 would do, without distortion
     parallel = cameras[camera, ORTHOGRAPHIC]
     radius_at_start, widening = spread * parallel, spread * (ONE - parallel)
     far = ZERO
