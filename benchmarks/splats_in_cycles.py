@@ -17,6 +17,7 @@ from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import RECORD_FILE, Run
 from nerflab.backend.core.spacing import some_of
 from nerflab.backend.imaging.images import read_rgba8
+from nerflab.backend.imaging.metrics import on_white
 from nerflab.backend.imaging.truth import Truth
 from nerflab.blender_nerf.common.dataset_transform import Origin, moved, origin_of
 from nerflab.synthetic.blender.cameras import add_camera, aim
@@ -42,7 +43,7 @@ def main():
     parser.add_argument("splats", type=Path)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("--views", type=int, default=8)
-    parser.add_argument("--samples", type=int, default=128)
+    parser.add_argument("--samples", type=int, default=32)
     parser.add_argument("--filter", type=float, default=1.5, help="Cycles' filter width in pixels")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
@@ -55,18 +56,24 @@ def main():
     render, cycles = scene.render, scene.cycles
     render.engine, render.film_transparent, render.dither_intensity = "CYCLES", True, 0
     render.use_persistent_data, cycles.use_denoising = True, False
+    cycles.use_adaptive_sampling = False
     cycles.samples, cycles.filter_width = options.samples, options.filter
     scene.view_settings.view_transform, scene.view_settings.exposure = "Standard", origin.exposure
     scene.camera, scores = add_camera(scene, 0.01, 1e6), []
     with tempfile.TemporaryDirectory() as scratch:
         for view in (views[index] for index in some_of(len(views), options.views)):
             aim(scene.camera, render, moved(view.camera, origin.to_scene))
-            picture = Path(options.out or scratch, f"{view.name}.png").absolute()
-            render.filepath = str(picture)
-            bpy.ops.render.render(write_still=True)
-            scores.append(Truth.of(view).psnr(read_rgba8(picture)))
-            print(f"{view.name}: {scores[-1]:.2f} dB", flush=True)
-    print(f"Cycles, {options.samples} samples, {len(scores)} views: {np.mean(scores):.2f} dB")
+            errors, truth = [], on_white(Truth.of(view).rgba)
+            for cycles.seed in (1, 0):
+                picture = Path(options.out or scratch, f"{view.name}.png").absolute()
+                render.filepath = str(picture)
+                bpy.ops.render.render(write_still=True)
+                errors.append(on_white(Truth.of(view).backed(read_rgba8(picture))) - truth)
+            # The two seeds' noise is independent, so it drops out of their errors' product.
+            scores.append([-10 * np.log10(np.mean(errors[0] * each)) for each in errors])
+            print("{}: {:.2f} dB, {:.2f} without noise".format(view.name, *scores[-1]), flush=True)
+    noisy, converged = np.mean(scores, axis=0)
+    print(f"{len(scores)} views: {noisy:.2f} dB, {converged:.2f} without noise")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from torch import Tensor
 _SPREAD = 0.6  # of a surfel's weight
 _LEANING = 3.0  # of the two layers towards normals that face up and down
 _AGREEING = 0.7  # a cosine
-_LEVEL, _LEAST_FLOOR_VOXELS = 0.99, 200
+_LEVEL, _LEAST_FLOOR_VOXELS, _COVERED = 0.99, 200, 0.85
 
 
 def fused(samples: Tensor, shape: list[int]) -> tuple[Tensor, Tensor]:
@@ -61,7 +61,10 @@ def _hidden_floors(surfels: Tensor, shape: list[int]) -> Tensor:
         own = np.flatnonzero(is_level & (z == layer))
         floor = np.full(shape[1:], -1)
         floor[y[own], x[own]] = own
-        holes = ndimage.binary_fill_holes(floor >= 0) & (floor < 0) & (tops > layer + 1)
+        labels, _ = ndimage.label(ndimage.binary_fill_holes(floor >= 0) & (floor < 0))
+        # One that is open to the sky would have been seen, as would the middle of a ring.
+        sizes, covered = (np.bincount(labels.ravel(), w) for w in (None, tops.ravel() > layer + 1))
+        holes = (labels > 0) & (covered > _COVERED * sizes)[labels]
         _, nearest = ndimage.distance_transform_edt(floor < 0, return_indices=True)
         patch = found[floor[tuple(nearest[:, holes])]]
         patch[:, 1], patch[:, 0] = holes.nonzero()

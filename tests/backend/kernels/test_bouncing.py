@@ -111,6 +111,13 @@ def test_a_block_with_no_underside_mirrors_wholly_where_it_stands():
     torch.testing.assert_close(rays[0, at.ONWARD : at.ONWARD + 4], expected, atol=0.02, rtol=0)
 
 
+def test_a_hole_that_views_look_through_is_left_open():
+    torch.manual_seed(0)
+    normals = normalize(torch.randn(9000, 3))
+    ring = with_table(CENTRE + 8 * normals, normals, lambda p: (p - CENTRE)[:, :2].norm(dim=1) < 20)
+    assert ring.surfels.voxels[5, 40, 40] < 0 <= ring.surfels.voxels[5, 10, 10]
+
+
 def test_paint_is_not_traced(ball):
     origins = torch.rand(COUNT, 3) * 10 + 8
     _, inputs = traced(replace(ball, ior=1.5), origins, -torch.eye(3)[2].expand(COUNT, 3))
