@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -101,6 +101,7 @@ class TrainingImages:
         monitor: Monitor = SILENT,
         most_pixels: float = math.inf,
         hdr: bool = False,
+        retouch: Callable[[Bytes, View], Bytes] = lambda rgba, _: rgba,
     ) -> TrainingImages:
         cameras = [view.camera for view in views]
         counts = np.array([math.prod(tile_counts(camera)) for camera in cameras])
@@ -121,7 +122,7 @@ class TrainingImages:
             monitor.raise_if_stopped()
             own, view = slice(ends[index], ends[index + 1]), views[index]
             kept = _random_share(counts[index], own.stop - own.start, seed=index)
-            rgba, hidden = load_rgba8(view, hdr), load_ignored(view)
+            rgba, hidden = retouch(load_rgba8(view, hdr), view), load_ignored(view)
             if hidden.any():
                 ignored[own], rgba[hidden] = tiled(hidden)[kept], _typical_colour(rgba, hidden)
             if background:

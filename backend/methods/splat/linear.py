@@ -2,6 +2,9 @@
 
 It blends linear light. It orders splats along each ray, by where they are densest. And it has no
 dilation, but a pixel filter. A short refit under these rules makes up for all three.
+
+That filter comes after blending. Applied to each splat, it would let thin ones cover too much, so
+most of it is taken out of the training images instead.
 """
 
 from __future__ import annotations
@@ -17,10 +20,12 @@ from torch import Tensor
 from ...compute.jit import TILE_PIXELS
 from ...compute.launch import Device, Launch
 from ...core.camera import Camera, Floats
+from ...core.dataset import View
 from ...core.errors import NerfLabError
 from ...core.monitor import SILENT, Monitor
 from ...core.run import Run
 from ...core.splats import Splats
+from ...imaging.images import Bytes, linear_from_srgb, srgb_from_linear, to_bytes
 from ...training.loop import counted_views
 from ...training.training_images import TrainingImages, affordable_pixels
 from .checkpoint import Checkpoint, load_checkpoint
@@ -32,7 +37,7 @@ from .model import SplatModel, packed
 from .train_step import TrainStep
 
 FILTER_PX2 = 0.17  # the variance of Cycles' default pixel filter
-_GROWTH_PX2 = 0.15
+_GROWTH_PX2, _DILATION_PX2, _SHARPENING_PX2 = 0.15, 0.05, 0.15
 _STEPS, _MOST_PIXELS, _LR_SCALE = 400, 70e6, 1.0
 
 
@@ -41,7 +46,7 @@ class TracedStep(TrainStep):
         self, model: SplatModel, images: TrainingImages, gains: Floats, config: Config
     ) -> None:
         super().__init__(model, images, gains, config)
-        self.rasteriser.uniforms[[at.DILATION, at.RAY_TRACED]] = FILTER_PX2, 1
+        self.rasteriser.uniforms[[at.DILATION, at.RAY_TRACED]] = _DILATION_PX2, 1
 
     def _bind_training(self, gradients: Tensor) -> Launch:
         device, own, count = self.model.device, self.rasteriser, len(gradients)
@@ -103,6 +108,24 @@ def undilated(splats: Splats, pixel_sizes: Floats) -> Splats:
     )
 
 
+def sharpened(rgba: Bytes, view: View) -> Bytes:
+    """What a blur of _SHARPENING_PX2 in linear light would turn into the image, to first order."""
+    import cv2
+
+    alpha = np.float32(1) if view.background else rgba[..., 3:] / np.float32(255)
+    light = cv2.LUT(rgba, linear_from_srgb(np.arange(256, dtype=np.float32) / 255))
+    light[..., 3] = 1
+    taps = np.array([-0.5, 1, -0.5]) * _SHARPENING_PX2 + [0, 1, 0]
+    light = cv2.sepFilter2D(light * alpha, -1, taps, taps).clip(min=0)
+    shown, result = light[..., 3] > 0, np.zeros_like(rgba)
+    light = light[shown]
+    light[:, :3] = srgb_from_linear(light[:, :3] / light[:, 3:])
+    result[shown] = to_bytes(light)
+    if view.background:  # its alpha is only an estimate, and its colours are as they were seen
+        result[..., 3] = rgba[..., 3]
+    return result
+
+
 def _pixel_sizes(points: Floats, cameras: list[Camera]) -> Floats:
     """In the nearest view."""
     distances, nearest = KDTree([camera.position for camera in cameras]).query(points)
@@ -123,6 +146,6 @@ def _images_of(run: Run, checkpoint: Checkpoint, monitor: Monitor) -> tuple[Trai
     most_pixels = min(_MOST_PIXELS, affordable_pixels(model.device, False))
     images = TrainingImages.load(
         model.device, [views[index] for index in chosen], with_depth=False, monitor=monitor,
-        most_pixels=most_pixels, hdr=model.scenery.hdr,
+        most_pixels=most_pixels, hdr=model.scenery.hdr, retouch=sharpened,
     )  # fmt: skip
     return images.corrected(checkpoint.pose_corrections[chosen]), checkpoint.gains[chosen]

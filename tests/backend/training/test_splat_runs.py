@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from nerflab import api
 from nerflab.backend.compute.launch import Device
+from nerflab.backend.core.dataset import View
 from nerflab.backend.core.run import Run
+from nerflab.backend.imaging.images import linear_from_srgb, to_bytes
 from nerflab.backend.imaging.metrics import on_white, psnr
 from nerflab.backend.methods.registry import open_method
-from nerflab.backend.methods.splat.linear import for_cycles
+from nerflab.backend.methods.splat.linear import for_cycles, sharpened
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from scipy.ndimage import convolve1d
 
 CAP = 1500
 
@@ -79,6 +82,21 @@ def test_the_refit_for_cycles_keeps_the_splats_on_the_surface(trained_ball, spla
     assert len(splats.means) == Run.open(splat_run).statistics["splats"]
     heights = np.linalg.norm(splats.means - scene.centre, axis=1) / scene.radius - 1
     assert np.median(np.abs(heights)) < 0.1
+
+
+def test_a_pixel_filter_turns_the_sharpened_image_back_into_the_image():
+    y, x = np.indices((40, 40))
+    rgba = to_bytes(0.55 + 0.25 * np.sin(np.dstack([x, y, x + y, x - y]) * 0.9))
+
+    def light(image):
+        return np.dstack([linear_from_srgb(image[..., :3] / 255), np.ones_like(x)]) * image[..., 3:]
+
+    def error(image):
+        taps = [0.075, 0.85, 0.075]  # a variance of 0.15
+        blurred = convolve1d(convolve1d(light(image), taps, axis=0), taps, axis=1)
+        return np.abs(blurred - light(rgba))[2:-2, 2:-2].mean()
+
+    assert error(sharpened(rgba, View("", None, None))) < 0.25 * error(rgba)
 
 
 def rewritten(path, **changes):
