@@ -84,7 +84,7 @@ class TrainingImages:
     # The moves from bundle adjustment that `cameras` have been given. Zeros leave a pose free.
     pose_corrections: Floats = field(default_factory=lambda: np.zeros((0, 6)))
     finish: Finish = Finish.MATT
-    # (tiles or 0, TILE_PIXELS, 4) int8: the scene's normals times 127, unless the finish is matt
+    # (tiles or 0, TILE_PIXELS, 4) int8: the scene's normals times 127, unless all of it is matt
     normals: Tensor = field(default_factory=lambda: torch.zeros(0, TILE_PIXELS, 4).char())
 
     def __post_init__(self) -> None:

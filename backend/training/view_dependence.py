@@ -25,12 +25,13 @@ _VOXEL_PX, _DIRECTION_BIN = 2.0, 0.04
 _PIXEL, _NEIGHBOUR = 5, 10  # of a tile; they are about as far apart as two points of a voxel
 # Mean squared differences of colour between two views of a point.
 _GLOSSY_FROM, _CLEAR_FROM = 0.003, 0.025
+_PARTS_FROM, _PART_VOXELS, _SURE_ERRORS = 0.0003, 8, 3.0  # see `_in_parts`
 _LEFT_BY_A_MIRROR = 1 / 3  # of that, between points that reflect the same direction
 _LEFT_BY_THIN_GLASS = 0.85  # and between rays of one direction
 
 
 def with_finish(images: TrainingImages, views: Sequence[View], monitor: Monitor) -> TrainingImages:
-    """Of a dataset with depth and normals. The normals are loaded only if it is not matt."""
+    """Of a dataset with depth and normals. The normals are loaded only if a part is not matt."""
     is_large = images.is_whole_scene and len(images.depths) > _MOST_SCENE_TILES
     if is_large or images.shows_volumes or not len(images.depths):
         return images
@@ -41,13 +42,17 @@ def with_finish(images: TrainingImages, views: Sequence[View], monitor: Monitor)
     places = images.pixel_places(tiles * TILE_PIXELS + _PIXEL)
     colours = (images.colours[tiles][:, [_PIXEL, _NEIGHBOUR], :3].cpu() / 255).numpy()
     points, ways, pixel_size = rays_at(images, places, images.depths[tiles, _PIXEL].cpu().numpy())
-    at_a_point = _excess_difference(points / (_VOXEL_PX * pixel_size), places[:, 0], colours)
-    if not at_a_point > _GLOSSY_FROM:
+    voxels = points / (_VOXEL_PX * pixel_size)
+    pairs, excesses = _excesses(voxels, places[:, 0], colours)
+    at_a_point = _mean(excesses)
+    if not (at_a_point > _GLOSSY_FROM or _in_parts(voxels[pairs], excesses) > _PARTS_FROM):
         return images
     all_normals = _tiled_normals(images, views, monitor)
     normals = all_normals[tiles, _PIXEL, :3].cpu().numpy() / 127
     if normals.any(axis=1).mean() < 0.5:
         return images
+    if not at_a_point > _GLOSSY_FROM:
+        return replace(images, normals=all_normals)
     if images.is_whole_scene:  # which is never all mirror or all glass
         return replace(images, finish=Finish.GLOSSY, normals=all_normals)
     mirrored = ways - 2 * (ways * normals).sum(axis=1, keepdims=True) * normals
@@ -74,21 +79,41 @@ def rays_at(
     return points, ways / np.linalg.norm(ways, axis=1, keepdims=True), float(np.median(sizes))
 
 
-def _excess_difference(bins: Floats, cameras: NDArray[np.int32], colours: Floats) -> float:
-    """Between samples that share a bin but not a camera, less what texture and noise account for.
+def _keys(bins: Floats, random: np.random.Generator) -> NDArray[np.int64]:
+    return np.floor(bins).astype(np.int64) @ random.integers(2**40, size=bins.shape[1])
 
-    With too few such pairs it is NaN, which passes no test.
-    """
+
+def _excesses(
+    bins: Floats, cameras: NDArray[np.int32], colours: Floats
+) -> tuple[NDArray[np.intp], Floats]:
+    """Samples that share their bin with another camera's, and the squared difference of the two,
+    less what texture and noise account for."""
     random = np.random.default_rng(0)
-    keys = np.floor(bins).astype(np.int64) @ random.integers(2**40, size=bins.shape[1])
+    keys = _keys(bins, random)
     order = np.lexsort((random.random(len(keys)), keys))
     first, second = order[:-1], order[1:]
     paired = (keys[first] == keys[second]) & (cameras[first] != cameras[second])
-    if paired.sum() < _FEWEST_PAIRS:
-        return math.nan
     own, other = colours[first[paired]], colours[second[paired], 0]
     between, within = np.square(own[:, 0] - other), np.square(own[:, 0] - own[:, 1])
-    return float(between.mean() - within.mean())
+    return first[paired], (between - within).mean(axis=1)
+
+
+def _mean(excesses: Floats) -> float:
+    """Of too few it is NaN, which passes no test."""
+    return float(excesses.mean()) if len(excesses) >= _FEWEST_PAIRS else math.nan
+
+
+def _excess_difference(bins: Floats, cameras: NDArray[np.int32], colours: Floats) -> float:
+    return _mean(_excesses(bins, cameras, colours)[1])
+
+
+def _in_parts(voxels: Floats, excesses: Floats) -> float:
+    """The mean, counting only places that surely vary. A wide floor would drown a glass on it."""
+    keys = _keys(voxels / _PART_VOXELS, np.random.default_rng(0))
+    _, parts, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    sums, squares = (np.bincount(parts, each) for each in (excesses, excesses**2))
+    is_sure = (sums > _SURE_ERRORS * np.sqrt(squares)) & (sums > _GLOSSY_FROM * counts)
+    return _mean(excesses * is_sure[parts])
 
 
 def _tiled_normals(images: TrainingImages, views: Sequence[View], monitor: Monitor) -> Tensor:

@@ -27,7 +27,7 @@ _SMOOTH = 0.965  # the cosine between the normals of neighbouring pixels on one 
 _DIRECTION_BINS = 10  # in a unit
 # From water to diamond. What has no glass is explained best by the first, which bends least.
 _IORS = 1.2, 1.33, 1.4, 1.45, 1.5, 1.55, 1.6, 1.75, 2.0, 2.42
-_WORTH_REFRACTING, _WORTH_MIRRORING = 1e-3, 2e-3  # see `_explained`
+_WORTH_REFRACTING, _WORTH_MIRRORING = 4e-4, 2e-3  # see `_explained`
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def proxy_of(
     gains = {ior: _explained(device, replace(proxy, ior=ior), *judged) for ior in _IORS}
     ior = max(gains, key=lambda each: gains[each][1])
     as_mirror, as_glass = gains[ior]
-    if as_glass > _WORTH_REFRACTING and ior != _IORS[0]:
+    if as_glass - gains[_IORS[0]][1] > _WORTH_REFRACTING:
         return replace(proxy, ior=ior)
     return proxy if as_mirror > _WORTH_MIRRORING else None
 

@@ -229,8 +229,9 @@ class FastTrainer:
         grid.arrays.fine[:, 0] = config.start_density
         grid.set_density(likely, config.surface_density)
         covered = int(self._images.covered.sum()) * TILE_PIXELS / len(self._images.cameras)
-        side = 0 if self._images.finish is Finish.MATT else math.ceil(math.sqrt(covered))
         proxy = None if learns_poses else self._proxy(hull)
+        is_plain = self._images.finish is Finish.MATT and not proxy
+        side = 0 if is_plain else math.ceil(math.sqrt(covered))
         surroundings = Surroundings.blank(self._device, side, config.straight_levels, proxy)
         inputs = surroundings.decoder_inputs
         weights = decoder.random_weights(inputs, config.hidden, seed).to(self._device.place)

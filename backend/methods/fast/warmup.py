@@ -35,7 +35,7 @@ def prepare_fast(inputs: TrainingInputs) -> Start:
         images = images.corrected(resumed.pose_corrections)
         if not resumed.reflects:  # it began without normals, and has no place for them
             images = replace(images, finish=Finish.MATT)
-    reflects = resumed.reflects if resumed else images.finish is not Finish.MATT
+    reflects = resumed.reflects if resumed else len(images.normals) > 0
     compile_kernels(device, inputs.monitor, refine_poses and any(images.are_free), reflects)
     return lambda budget, seed: FastTrainer(device, images, budget, seed, resumed, refine_poses)
 
