@@ -22,6 +22,7 @@ from .proxy_fusion import fused, keys_of
 
 MAX_VOXELS = 256**3
 _VOXELS, _VOXEL_PX, _MARGIN = 4e6, 1.3, 4
+_COARSEST_PX, _MOST_REACH = 3.0, 2.0
 _SAMPLES, _JUDGED_SAMPLES = 1_500_000, 15_000
 _SMOOTH = 0.965  # the cosine between the normals of neighbouring pixels on one surface
 _DIRECTION_BINS = 10  # in a unit
@@ -59,13 +60,17 @@ class Proxy:
 def proxy_of(
     device: Device, images: TrainingImages, bounds: Floats, pixel_size: float
 ) -> Proxy | None:
-    """Of what lies within `bounds`. None unless tracing explains some of the images' colours."""
+    """Of what is in and near `bounds`. None unless tracing explains some of the images' colours."""
     pixels = _plain_pixels(images)
     depths = images.depths.view(-1)[pixels].cpu().numpy()
     if not len(depths):
         return None
     points, directions, _ = rays_at(images, images.pixel_places(pixels), depths)
-    inside = np.flatnonzero(((points >= bounds[0]) & (points <= bounds[1])).all(axis=1))
+    # Glass shows what is far behind it, so the proxy reaches as far as its voxels can afford to.
+    extent = np.ptp(bounds, axis=0)
+    reach = np.clip(_COARSEST_PX * pixel_size * np.cbrt(_VOXELS / extent.prod()), 1, _MOST_REACH)
+    middle = bounds.mean(axis=0)
+    inside = np.flatnonzero((np.abs(points - middle) <= reach * extent / 2).all(axis=1))
     if not len(inside):
         return None
     points, pixels = points[inside], pixels[torch.from_numpy(inside).to(device.place)]

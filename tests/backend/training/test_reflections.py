@@ -56,6 +56,11 @@ def test_a_mirror_is_told_from_paint(ball_scene, mirror_ball, tmp_path):
     assert finish_of(write_ball(ball_scene(), tmp_path)) is Finish.MATT
 
 
+def test_paint_needs_no_normals(ball_scene, tmp_path):
+    views = read_dataset(write_ball(ball_scene(), tmp_path)).splits["train"]
+    assert not len(with_finish(TrainingImages.load(Device(), views, True), views, SILENT).normals)
+
+
 def test_only_glass_that_does_not_bend_rays_is_taken_for_thin(ball_scene, tmp_path):
     def seen_through(bend):
         return lambda normals, ways: 0.5 + 0.45 * np.sin(9 * (ways + bend * normals))
@@ -121,3 +126,13 @@ def test_a_mirror_is_not_taken_for_glass(mirror_ball):
     views = read_dataset(mirror_ball / "dataset").splits["train"]
     images = with_finish(TrainingImages.load(Device(), views, True), views, SILENT)
     assert proxy_of(Device(), images, np.array([[-2] * 3, [2] * 3]), 0.03).ior == 0
+
+
+def test_a_small_mirror_on_much_paint_gets_its_normals(ball_scene, tmp_path):
+    def shade(normals, ways):
+        is_cap = normals[..., 2:] > 0.93
+        return np.where(is_cap, 0.25 + mirror(normals, ways) / 2, 0.5 + 0.3 * normals)
+
+    views = read_dataset(write_ball(ball_scene(), tmp_path, shade, count=100)).splits["train"]
+    images = with_finish(TrainingImages.load(Device(), views, True), views, SILENT)
+    assert images.finish is Finish.MATT and images.normals.any()
