@@ -197,7 +197,7 @@ class Config:
     def for_tracing(self, surfels: int) -> Config:
         """What stays hard is then mostly noise. The proxy takes its room from the grid."""
         rows = max(self.max_rows - _ROWS_PER_SURFEL * surfels, self.max_rows / 3)
-        return replace(self, error_power=0.5, unbias_power=1.0, max_rows=rows)
+        return replace(self, error_power=0.5, unbias_power=1.0, max_epochs=7.0, max_rows=rows)
 
     def for_whole_scenes(self) -> Config:
         """With no silhouettes to carve by, all starts as a thin fog that must be made to clear."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from .kernels.layout import Surfels
 from .proxy_fusion import fused, keys_of
 
 MAX_VOXELS = 256**3
-_VOXELS, _VOXEL_PX, _MARGIN = 4e6, 1.3, 4
+_VOXELS, _SURFACE_VOXELS, _VOXEL_PX, _MARGIN = 4e6, 2e5, 1.3, 4
 _COARSEST_PX, _MOST_REACH = 3.0, 2.0
 _SAMPLES, _JUDGED_SAMPLES = 1_500_000, 15_000
 _SMOOTH = 0.965  # the cosine between the normals of neighbouring pixels on one surface
@@ -75,15 +76,12 @@ def proxy_of(
         return None
     points, pixels = points[inside], pixels[torch.from_numpy(inside).to(device.place)]
     low, high = np.array([(axis.min(), axis.max()) for axis in points.T]).T
-    voxel_size = _VOXEL_PX * pixel_size
-    while np.prod((high - low) / voxel_size + 2 * _MARGIN + 2) > _VOXELS:
-        voxel_size *= 1.05
-    corner = low - _MARGIN * voxel_size
-    shape = (np.ceil((high - corner) / voxel_size).astype(int) + _MARGIN + 1)[::-1].tolist()
     places, ways = (
         torch.from_numpy(each).float().to(device.place)
-        for each in ((points - corner) / voxel_size, directions[inside])
+        for each in (points - low, directions[inside])
     )
+    voxel_size, shape = _voxels_for(places, high - low, _VOXEL_PX * pixel_size)
+    places, corner = places / voxel_size + _MARGIN, low - _MARGIN * voxel_size
     samples = _samples(images, pixels, places, ways)
     proxy = Proxy.of_band(device, *fused(samples, shape), corner, voxel_size)
 
@@ -95,6 +93,17 @@ def proxy_of(
     if as_glass - gains[_IORS[0]][1] > _WORTH_REFRACTING:
         return replace(proxy, ior=ior)
     return proxy if as_mirror > _WORTH_MIRRORING else None
+
+
+def _voxels_for(places: Tensor, extent: Floats, size: float) -> tuple[float, list[int]]:
+    """The least size from `size` up that memory and the model's file can afford, and the shape."""
+    while True:
+        shape = (np.ceil(extent / size).astype(int) + 2 * _MARGIN + 1)[::-1].tolist()
+        if (count := math.prod(shape)) <= _VOXELS:
+            marks = torch.zeros(count, dtype=torch.bool, device=places.device)
+            if marks.index_fill_(0, keys_of(places / size, shape), 1).sum() <= _SURFACE_VOXELS:
+                return float(size), shape
+        size *= 1.08
 
 
 def _plain_pixels(images: TrainingImages) -> Tensor:

@@ -11,8 +11,10 @@ from nerflab.backend.core.monitor import SILENT
 from nerflab.backend.core.readers import read_dataset
 from nerflab.backend.core.run import Run
 from nerflab.backend.imaging.images import load_depth, write_png
+from nerflab.backend.methods.fast.checkpoint import load_field
 from nerflab.backend.methods.fast.proxy import proxy_of
 from nerflab.backend.methods.registry import open_method
+from nerflab.backend.training.model_file import read_model, write_model
 from nerflab.backend.training.training_images import Finish, TrainingImages
 from nerflab.backend.training.view_dependence import with_finish
 
@@ -114,9 +116,23 @@ def lens(ior):
     return shade
 
 
-def test_solid_glass_is_traced_with_its_own_ior_and_saved_so(ball_scene, tmp_path):
-    dataset = write_ball(ball_scene(), tmp_path / "dataset", lens(1.33))
-    api.train(dataset, tmp_path / "run", steps=200)
+@pytest.fixture(scope="module")
+def glass_ball(ball_scene, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("glass")
+    api.train(write_ball(ball_scene(), folder / "dataset", lens(1.33)), folder / "run", steps=200)
+    return folder
+
+
+@pytest.mark.parametrize("change", [{"voxels": [900, 9, 9]}, {"voxel_size": 0}, {"ior": 0.3}])
+def test_a_proxy_that_does_not_fit_together_is_refused(glass_ball, tmp_path, change):
+    header, arrays = read_model(Run.open(glass_ball / "run").model_path, lambda *parts: parts)
+    write_model(tmp_path / "model", header | {"proxy": header["proxy"] | change}, arrays)
+    with pytest.raises(api.NerfLabError, match="proxy"):
+        load_field(tmp_path / "model", Device())
+
+
+def test_solid_glass_is_traced_with_its_own_ior_and_saved_so(glass_ball, tmp_path):
+    dataset = shutil.copytree(glass_ball, tmp_path, dirs_exist_ok=True) / "dataset"
     assert open_method(Run.open(tmp_path / "run"), "cpu").surroundings.proxy.ior == 1.33
     api.train(dataset, tmp_path / "run", steps=10, resume=True)
     assert api.compare(tmp_path / "run")["methods"]["fast"]["psnr"] > 27
