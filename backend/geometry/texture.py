@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import cv2
@@ -28,7 +26,6 @@ _MOST_SIDE, _MOST_TEXELS, _MOST_TEXELS_PER_VOXEL = 4096, 3e6, 16.0
 _VISIBLE_VOXELS = 2.5  # between a texel and the surface that a view has there
 _LEAST_COSINE = 0.15
 _UNSEEN_WEIGHT = 1e-6  # of the mesh's own colours
-_ENOUGH_WEIGHT = 2.0  # as of two sharp views that face a texel
 _CHUNK = 1 << 15  # OpenCV samples fewer than this at a time
 
 
@@ -129,33 +126,25 @@ def _blend_views(
     total = np.column_stack([own, np.ones(len(own), np.uint8)]) * np.float32(_UNSEEN_WEIGHT)
     planes = (normals * places).sum(axis=1)
     places, normals = (np.ascontiguousarray(each.T) for each in (places, normals))
-
-    def add(view: Scan, some: Indices) -> None:
+    for view in views:
         matrix, camera = projection(view.camera, Grid(np.zeros(3), voxel, ())), view.camera
-        eye = (camera.position / voxel).astype(np.float32)
-        # The cosine times the distance.
-        towards = np.einsum("i,in->n", eye, normals.take(some, 1)) - planes[some]
-        some, towards = some[towards > 0], towards[towards > 0]
-        x, y, z = np.einsum("ij,jn->in", matrix[:, :3], places.take(some, 1)) + matrix[:, 3:]
-        z = z.clip(min=1e-3)
-        x, y, cosine = x / z, y / z, towards / z
-        inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
-        kept = np.flatnonzero(inside & (cosine > _LEAST_COSINE))
-        seen = view.depth[y[kept].astype(np.int32), x[kept].astype(np.int32)] / np.float32(voxel)
-        kept = kept[np.abs(seen - z[kept]) < _VISIBLE_VOXELS + 2 * z[kept] / camera.fx]
-        if len(kept):
-            at = x[None, kept] - 0.5, y[None, kept] - 0.5
-            rgba = cv2.remap(view.rgba, *at, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            sharpness = np.minimum(np.float32(camera.fx / density) / z[kept], 1.5)
-            weight = np.square(np.square(cosine[kept].clip(max=1) * sharpness))
-            weight *= rgba[0, :, 3] / np.float32(255)
-            rgba[..., 3] = 1
-            total[some[kept]] += weight[:, None] * rgba[0]
-
-    wanting = np.arange(len(own), dtype=np.int32)
-    with ThreadPoolExecutor(4) as pool:
-        for view in views:
-            chunks = np.array_split(wanting, len(wanting) // (_CHUNK - 2) + 1)
-            list(pool.map(partial(add, view), chunks))
-            wanting = wanting[total[wanting, 3] < _ENOUGH_WEIGHT]
+        eye, surface = (camera.position / voxel).astype(np.float32), view.depth / np.float32(voxel)
+        towards = np.einsum("i,in->n", eye, normals) - planes  # the cosine times the distance
+        facing = np.flatnonzero(towards > 0)
+        for some in np.array_split(facing, len(facing) // (_CHUNK - 2) + 1):
+            x, y, z = np.einsum("ij,jn->in", matrix[:, :3], places.take(some, 1)) + matrix[:, 3:]
+            z = z.clip(min=1e-3)
+            x, y, cosine = x / z, y / z, towards[some] / z
+            inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
+            kept = np.flatnonzero(inside & (cosine > _LEAST_COSINE))
+            seen = surface[y[kept].astype(np.int32), x[kept].astype(np.int32)]
+            kept = kept[np.abs(seen - z[kept]) < _VISIBLE_VOXELS + 2 * z[kept] / camera.fx]
+            if len(kept):
+                at = x[None, kept] - 0.5, y[None, kept] - 0.5
+                rgba = cv2.remap(view.rgba, *at, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+                sharpness = np.minimum(np.float32(camera.fx / density) / z[kept], 1.5)
+                weight = np.square(np.square(cosine[kept].clip(max=1) * sharpness))
+                weight *= rgba[0, :, 3] / np.float32(255)
+                rgba[..., 3] = 1
+                total[some[kept]] += weight[:, None] * rgba[0]
     return np.rint(total[:, :3] / total[:, 3:]).astype(np.uint8)

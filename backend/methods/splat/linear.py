@@ -9,6 +9,7 @@ most of it is taken out of the training images instead.
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +39,7 @@ from .train_step import TrainStep
 
 FILTER_PX2 = 0.17  # the variance of Cycles' default pixel filter
 _GROWTH_PX2, _DILATION_PX2, _SHARPENING_PX2 = 0.15, 0.05, 0.15
-_STEPS, _MOST_PIXELS, _LR_SCALE = 400, 70e6, 1.0
+_STEPS, _MOST_SECONDS, _MOST_PIXELS, _LR_SCALE = 400, 45.0, 70e6, 1.0
 
 
 class TracedStep(TrainStep):
@@ -88,9 +89,13 @@ def refitted(
     model = SplatModel(device, gaussians, model.origin, model.bounds, model.scenery)
     step = TracedStep(model, images, gains, replace(config, gain_rate=0.0))
     order = np.resize(np.random.default_rng(0).permutation(len(images.cameras)), steps)
+    began = time.monotonic()
     with device.own_threads():
         for done, view in enumerate(monitor.each(order.tolist(), "Refitting for Cycles")):
-            step.step(view, lr_scale * (1 - done / steps))
+            share = max(done / steps, (time.monotonic() - began) / _MOST_SECONDS)
+            if share >= 1:
+                break
+            step.step(view, lr_scale * (1 - share))
     return model
 
 

@@ -118,6 +118,7 @@ def compare_view(activity: Activity) -> Steps:
     score_lists.add_view(
         activity.scene.nerflab, {**view, "name": name}, Path(view["folder"]), to_scene
     )
+    yield None  # loading its picture and the undo step would together be a stall
     return f"{name}: {view['psnr']:.2f} dB, SSIM {view['ssim']:.3f}."
 
 
