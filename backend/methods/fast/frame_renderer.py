@@ -75,12 +75,13 @@ class FrameRenderer:
             for each, side in ((groups, _GROUP_SIDE), (self._tiles, TILE))
         )
         clears = [buffer.zero_ for buffer in (*self._images, groups.starts)]
+        starts = self._tiles.starts  # through `self`, it would keep a frame's memory alive
 
         def begin() -> None:
             device.together(clears)
             if not grid.placement.is_open:  # where every ray meets something
                 device.spread(probe_groups, len(corners))
-                torch.index_select(groups.starts, 0, parents, out=self._tiles.starts)
+                torch.index_select(groups.starts, 0, parents, out=starts)
                 device.spread(probe, len(places))
 
         self._begin = device.repeatable(begin)
