@@ -154,7 +154,6 @@ def _proxy_from(header: dict, stored: dict[str, Tensor], device: Device) -> Prox
         min(x, y, z) > 3
         and len(band) == x * y * z <= MAX_VOXELS
         and rows.shape == (np.count_nonzero(band), 2, SURFEL_WIDTH)
-        and bool(rows.isfinite().all())
         and np.isfinite(corner).all()
         and 0 < voxel_size < math.inf
         and (ior == 0 or 1 <= ior <= 4)

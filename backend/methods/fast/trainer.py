@@ -228,7 +228,7 @@ class FastTrainer:
         grid = SparseGrid.from_dense(self._device, placement, possible)
         grid.arrays.fine[:, 0] = config.start_density
         grid.set_density(likely, config.surface_density)
-        covered = int(self._images.covered.sum()) * TILE_PIXELS / len(self._images.cameras)
+        covered = self._pixels / len(self._images.cameras)
         proxy = None if learns_poses else self._proxy(hull)
         is_plain = self._images.finish is Finish.MATT and not proxy
         side = 0 if is_plain else math.ceil(math.sqrt(covered))
